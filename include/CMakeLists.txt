@@ -1,0 +1,3 @@
+add_library(kiln_include INTERFACE)
+target_include_directories(kiln_include INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(kiln_include INTERFACE cxx_std_20)

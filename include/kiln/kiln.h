@@ -1,0 +1,17 @@
+#pragma once
+
+// The whole public API.
+
+#include "kiln/cache.h"
+#include "kiln/device.h"
+#include "kiln/dtype.h"
+#include "kiln/error.h"
+#include "kiln/formula.h"
+#include "kiln/kernel.h"
+#include "kiln/log.h"
+#include "kiln/offline.h"
+#include "kiln/ops.h"
+#include "kiln/schedule.h"
+#include "kiln/target.h"
+#include "kiln/timing.h"
+#include "kiln/weights.h"

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kiln/dtype.h"
+#include "kiln/export.h"
+
+namespace kiln {
+
+/// The group size that gives each output channel a single scale.
+inline constexpr std::int64_t kPerChannel = 0;
+
+/// How a matrix is quantised: `w[n,k] = scale[n,g] * (code[n,k] - zero[n,g])`, `g = k / group`.
+struct WeightFormat {
+  int bits = 4;                    ///< Of a code: 4 or 8.
+  std::int64_t group = 128;        ///< A multiple of 16, or `kPerChannel`. The last may be short.
+  bool zero_point = false;         ///< If not, every zero is `2^(bits - 1)`.
+  DType scale_dtype = DType::F16;  ///< f32, f16 or bf16.
+
+  bool operator==(const WeightFormat&) const = default;
+};
+
+/// The shape and format of a matrix: all that a kernel knows of it.
+struct KILN_API WeightType {
+  std::int64_t n = 0;  ///< Output channels.
+  std::int64_t k = 0;  ///< Input channels.
+  WeightFormat format{};
+
+  /// Groups in one output channel.
+  std::int64_t groups() const;
+  /// Bytes of codes in one output channel.
+  std::int64_t row_bytes() const;
+  /// Bytes of all codes, scales and zeros.
+  std::int64_t bytes() const;
+
+  bool operator==(const WeightType&) const = default;
+};
+
+struct QuantizeOptions {
+  int bits = 4;
+  std::int64_t group = 128;
+  bool zero_point = false;
+  /// By default f16, or f32 if some scale is too large or too small for f16.
+  std::optional<DType> scale_dtype{};
+};
+
+/// A quantised matrix in host memory, in a form that no device shapes. It is immutable, and copies
+/// share their storage.
+class KILN_API Weights {
+ public:
+  /// Takes a matrix that is already quantised. All three arrays are row-major:
+  /// - `codes`: `[n, row_bytes()]`, unsigned; of two 4-bit codes the first is in the low half;
+  /// - `scales`: `[n, groups()]` of the scale dtype;
+  /// - `zeros`: `[n, groups()]`, each below `2^bits`; empty for a format without zero points.
+  Weights(const WeightType& type, std::vector<std::uint8_t> codes, std::vector<std::byte> scales,
+          std::vector<std::uint8_t> zeros = {});
+
+  /// Rounds a dense row-major `[n, k]` matrix of f32, f16 or bf16 to the nearest codes.
+  static Weights quantize(const void* matrix, DType dtype, std::int64_t n, std::int64_t k,
+                          const QuantizeOptions& options = {});
+
+  static Weights load(const std::filesystem::path& file);
+  /// Writes the file whole or not at all.
+  void save(const std::filesystem::path& file) const;
+
+  /// The `[n, k]` matrix that the codes stand for.
+  std::vector<float> dequantize() const;
+
+  const WeightType& type() const;
+  std::span<const std::uint8_t> codes() const;
+  std::span<const std::byte> scales() const;
+  std::span<const std::uint8_t> zeros() const;
+
+ private:
+  struct Storage;
+  std::shared_ptr<const Storage> storage_;
+};
+
+}  // namespace kiln

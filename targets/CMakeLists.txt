@@ -1,0 +1,2 @@
+kiln_add_folder(kiln_targets)
+target_link_libraries(kiln_targets PUBLIC kiln_runtime)

@@ -1,0 +1,35 @@
+# Compiler and linker settings for every folder.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Contraction is off so that the host's arithmetic, in `sim` and the quantiser, is as written.
+add_compile_options(-Wall -Wextra -Wpedantic -ffp-contract=off)
+if(KILN_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+find_program(KILN_CCACHE ccache)
+if(KILN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${KILN_CCACHE})
+endif()
+
+# GNU ld takes many times as long as lld to link LLVM.
+find_program(KILN_LLD ld.lld HINTS /usr/lib/llvm-19/bin)
+if(KILN_LLD)
+  cmake_path(GET KILN_LLD PARENT_PATH lld_folder)
+  add_link_options(-B${lld_folder} -fuse-ld=lld)
+endif()
+
+# Adds an object library of all the sources in and below the current folder.
+function(kiln_add_folder name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(${name} OBJECT ${sources})
+endfunction()
