@@ -1,0 +1,62 @@
+#include "targets/cpu/description.h"
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+
+#include "lib/support/error.h"
+#include "lib/target/spec.h"
+
+namespace kiln::cpu {
+namespace {
+
+using namespace feature;
+
+constexpr std::int64_t kKiB = 1024;
+
+Target representative(const Arch& arch, std::string_view name, int vector_bits,
+                      int vector_registers, std::initializer_list<std::string_view> features) {
+  return {
+      .os = OS::Linux,
+      .arch = arch,
+      .bits = Bits::Bits64,
+      .features = {features.begin(), features.end()},
+      .device_name = std::string(name),
+      .limits =
+          CpuLimits{
+              .cores = 8,
+              .vector_bits = vector_bits,
+              .vector_registers = vector_registers,
+              .l1_cache = 32 * kKiB,
+              .l2_cache = 512 * kKiB,
+              .l3_cache = 32768 * kKiB,
+          },
+  };
+}
+
+Target describe_x86(std::string_view level) {
+  if (level.empty() || level == "baseline") {
+    return representative(X86Arch{}, "x86_baseline", 128, 16, {});
+  }
+  if (level == "avx2") {
+    return representative(X86Arch{}, "x86_avx2", 256, 16, {kSse42, kAvx2, kFma, kF16});
+  }
+  require(level == "avx512",
+          "target 'x86:{:.100}' is unknown; use x86:baseline, x86:avx2 or x86:avx512", level);
+  return representative(X86Arch{}, "x86_avx512", 512, 32, {kSse42, kAvx2, kAvx512, kFma, kF16});
+}
+
+Target describe_arm(std::string_view level) {
+  require(level.empty() || level == "neon", "target 'arm:{:.100}' is unknown; use arm:neon", level);
+  return representative(ArmArch{}, "arm_neon", 128, 32, {kNeon, kFma, kF16});
+}
+
+}  // namespace
+
+std::optional<Target> describe(std::string_view spec) {
+  if (const auto level = spec_argument(spec, "x86")) return describe_x86(*level);
+  if (const auto level = spec_argument(spec, "arm")) return describe_arm(*level);
+  return std::nullopt;
+}
+
+}  // namespace kiln::cpu

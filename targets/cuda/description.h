@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "kiln/target.h"
+
+namespace kiln::cuda {
+
+/// The target for "cuda:sm_NN" or "h100"; nothing for the spec of another backend.
+std::optional<Target> describe(std::string_view spec);
+
+/// A representative device of any compute capability. One that Kiln does not know gets the limits
+/// of the nearest older one.
+Target for_architecture(int compute_capability);
+
+}  // namespace kiln::cuda

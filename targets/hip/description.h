@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "kiln/target.h"
+
+namespace kiln::hip {
+
+/// The target for "hip:gfxNNN"; nothing for the spec of another backend.
+std::optional<Target> describe(std::string_view spec);
+
+}  // namespace kiln::hip
