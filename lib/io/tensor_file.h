@@ -1,0 +1,24 @@
+#pragma once
+
+// Tensors in files of either format, named as on the command line.
+
+#include <filesystem>
+#include <string_view>
+
+#include "lib/io/tensor.h"
+
+namespace kiln::io {
+
+/// Reads "file.npy", "file.safetensors:name", or a safetensors file that holds one tensor. Both
+/// the path and the name may contain colons.
+Tensor read_tensor(std::string_view reference);
+
+enum class TensorFormat { Npy, Safetensors };
+
+/// The format that the extension of `path` asks for. Throws for any other extension.
+TensorFormat output_format(const std::filesystem::path& path);
+
+/// Writes a file of `output_format(path)`. In a safetensors file the tensor is named "y".
+void write_tensor(const std::filesystem::path& path, const Tensor& tensor);
+
+}  // namespace kiln::io
