@@ -6,9 +6,7 @@
 
 namespace kiln {
 
-std::int64_t WeightType::groups() const {
-  return format.group > 0 ? ceil_div(k, format.group) : 1;
-}
+std::int64_t WeightType::groups() const { return format.group > 0 ? ceil_div(k, format.group) : 1; }
 
 std::int64_t WeightType::row_bytes() const { return ceil_div(k * format.bits, 8); }
 
