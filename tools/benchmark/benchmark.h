@@ -1,0 +1,72 @@
+#pragma once
+
+// Timing kernels against a plain read of the same bytes.
+//
+// Launches run back to back and rotate over more data than the caches hold, as the layers of a
+// model do. A time is the median of several replays, which alternate with those of the read.
+// Everything here throws `Error` with `Unsupported` for a `sim` device, whose time means nothing.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kiln/cache.h"
+#include "kiln/device.h"
+#include "kiln/dtype.h"
+#include "kiln/ops.h"
+#include "kiln/schedule.h"
+#include "kiln/weights.h"
+
+namespace kiln::benchmark {
+
+/// A kernel that was timed.
+struct Step {
+  Operation op;
+  Family family = Family::Portable;
+  std::string schedule;
+};
+
+/// The time of one pass through `steps`.
+struct Measurement {
+  std::vector<Step> steps;  ///< One, unless a chain was timed.
+  std::int64_t rows = 0;
+  std::int64_t bytes = 0;  ///< The packed weights, or all that an activation reads and writes.
+  double microseconds = 0;
+  double read_floor_microseconds = 0;  ///< Of only reading `bytes`, in as many launches.
+};
+
+// Each of these returns one measurement for each row count, in the preferred family by default.
+
+std::vector<Measurement> time_gemv(const Device& device, const Gemv& op,
+                                   std::span<const std::int64_t> row_counts,
+                                   std::optional<Family> family = {});
+
+std::vector<Measurement> time_activation(const Device& device, const Activation& op,
+                                         std::span<const std::int64_t> row_counts,
+                                         std::optional<Family> family = {});
+
+/// The four GEMVs of a Llama-3-8B layer, each reading the output of the one before.
+std::vector<Measurement> time_layer(const Device& device, const WeightFormat& format, DType dtype,
+                                    std::span<const std::int64_t> row_counts,
+                                    std::optional<Family> family = {});
+
+/// By default that of Llama-3-8B.
+struct FeedForwardShape {
+  std::int64_t hidden = 4096;
+  std::int64_t intermediate = 14336;
+};
+
+struct FeedForwardReport {
+  /// Its steps are the gate and up projections with swiglu, and the down projection.
+  Measurement block;
+  double relative_l2_error = 0;  ///< Of the block, against float64 on the same quantised weights.
+  double error_limit = 0;        ///< The most that the accuracy promise allows.
+  cache::Statistics cache{};
+};
+
+/// Quantises random matrices to int4 in groups of 128, and runs one f16 row through the block.
+FeedForwardReport run_feed_forward(const Device& device, const FeedForwardShape& shape = {});
+
+}  // namespace kiln::benchmark
