@@ -1,0 +1,261 @@
+#include "kiln/weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <random>
+#include <sstream>
+
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include "lib/io/safetensors.h"
+#include "lib/support/floats.h"
+#include "test/support/environment.h"
+#include "test/support/matchers.h"
+
+namespace kiln {
+namespace {
+
+using test::ThrowsError;
+using testing::Each;
+using testing::ElementsAre;
+using testing::ElementsAreArray;
+
+constexpr float kLargest = std::numeric_limits<float>::max();
+
+Weights quantize_row(const std::vector<float>& row, const QuantizeOptions& options = {}) {
+  return Weights::quantize(row.data(), DType::F32, 1, std::ssize(row), options);
+}
+
+std::vector<std::byte> f16_bytes(const std::vector<float>& values) {
+  std::vector<std::byte> bytes(2 * values.size());
+  store_floats(values, DType::F16, bytes.data());
+  return bytes;
+}
+
+std::vector<float> scales_of(const Weights& weights) {
+  std::vector<float> scales(weights.type().n * weights.type().groups());
+  load_floats(weights.scales().data(), weights.type().format.scale_dtype, scales);
+  return scales;
+}
+
+// Beyond half a step, only the rounding of the dequantised value to f32 is allowed.
+bool within_half_a_step(const std::vector<float>& matrix, const Weights& weights) {
+  const auto& [n, k, format] = weights.type();
+  const std::vector<float> scales = scales_of(weights);
+  const std::vector<float> restored = weights.dequantize();
+  for (std::int64_t i = 0; i < n * k; ++i) {
+    const std::int64_t g = format.group == kPerChannel ? 0 : i % k / format.group;
+    const double step = scales[i / k * weights.type().groups() + g];
+    const double allowed = step / 2 + 0x1p-24 * std::fabs(restored[i]);
+    if (!std::isfinite(restored[i]) || std::fabs(double{restored[i]} - matrix[i]) > allowed) {
+      return false;
+    }
+  }
+  return true;
+}
+
+auto refused(const std::string& cause) { return ThrowsError(ErrorCode::InvalidArgument, cause); }
+
+TEST(Weights, DequantizeFollowsTheModel) {
+  const Weights symmetric({1, 3, {}}, {0xf0, 0x09}, f16_bytes({0.5}));
+  EXPECT_THAT(symmetric.dequantize(), ElementsAre(-4, 3.5, 0.5));
+  const Weights shifted({2, 1, {.bits = 8, .zero_point = true}}, {255, 0}, f16_bytes({2, -1}),
+                        {5, 200});
+  EXPECT_THAT(shifted.dequantize(), ElementsAre(500, 200));
+}
+
+TEST(Weights, TheConstructorChecksItsArrays) {
+  const WeightType plain{1, 2, {}};
+  const WeightType shifted{1, 2, {.zero_point = true}};
+  const auto one = f16_bytes({1});
+  EXPECT_THAT([&] { Weights(plain, {0, 0}, one); }, refused("codes has 2 bytes, but must have 1"));
+  EXPECT_THAT([&] { Weights(plain, {0}, {}); }, refused("scales has 0 bytes"));
+  EXPECT_THAT([&] { Weights(plain, {0}, f16_bytes({1e9})); }, refused("scales[0, 0] is inf"));
+  EXPECT_THAT([&] { Weights(plain, {0}, one, {1}); }, refused("no zero points"));
+  EXPECT_THAT([&] { Weights(shifted, {0}, one); }, refused("zeros has 0 bytes"));
+  EXPECT_THAT([&] { Weights(shifted, {0}, one, {16}); }, refused("zeros[0, 0] is 16"));
+}
+
+TEST(Quantize, SymmetricCodesRoundTiesAwayFromZero) {
+  const Weights weights = quantize_row({7, -7, 2.5, -2.5, 0.5});
+  EXPECT_THAT(scales_of(weights), ElementsAre(1));
+  EXPECT_THAT(weights.codes(), ElementsAreArray({0x1f, 0x5b, 0x09}));
+  EXPECT_THAT(quantize_row({-254, 3}, {.bits = 8}).codes(), ElementsAreArray({1, 130}));
+}
+
+TEST(Quantize, TheRangeOfZeroPointsIncludesZero) {
+  const QuantizeOptions options{.zero_point = true};
+  EXPECT_THAT(quantize_row({-3, 12}, options).zeros(), ElementsAreArray({3}));
+  EXPECT_THAT(quantize_row({30, 30}, options).dequantize(), Each(30));
+  EXPECT_THAT(quantize_row({-30, -30}, options).dequantize(), Each(-30));
+}
+
+TEST(Quantize, ScalesAreRoundedUp) {
+  EXPECT_THAT(scales_of(quantize_row({7.0001F})), ElementsAre(1 + 0x1p-10F));
+  EXPECT_THAT(scales_of(quantize_row({7.0001F}, {.scale_dtype = DType::BF16})),
+              ElementsAre(1 + 0x1p-7F));
+  EXPECT_THAT(scales_of(quantize_row({1e-20F}, {.scale_dtype = DType::F16})),
+              ElementsAre(0x1p-24F));
+}
+
+TEST(Quantize, ScalesAreF32OnlyWhereF16WouldNotDo) {
+  const auto scale_dtype = [](float w) { return quantize_row({w}).type().format.scale_dtype; };
+  EXPECT_EQ(scale_dtype(0), DType::F16);
+  EXPECT_EQ(scale_dtype(1e-4F), DType::F16);
+  EXPECT_EQ(scale_dtype(7 * 65504), DType::F16);
+  EXPECT_EQ(scale_dtype(7 * 65505), DType::F32);
+  EXPECT_EQ(scale_dtype(1e-6F), DType::F32);
+}
+
+TEST(Quantize, TakesBothEndsOfTheRangeOfF32) {
+  for (const float size : {0.0F, std::numeric_limits<float>::denorm_min(), 1e-38F, kLargest}) {
+    for (const int bits : {4, 8}) {
+      for (const bool zero_point : {false, true}) {
+        const std::vector<float> row = {size, -size, size / 3, 0};
+        const Weights weights = quantize_row(row, {.bits = bits, .zero_point = zero_point});
+        EXPECT_TRUE(within_half_a_step(row, weights)) << size << " " << bits << " " << zero_point;
+        EXPECT_EQ(weights.dequantize().back(), 0);
+      }
+    }
+  }
+}
+
+TEST(Quantize, RefusesBadInput) {
+  for (const float bad : {NAN, -NAN, INFINITY, -INFINITY}) {
+    std::vector<float> matrix(80, 1);
+    matrix[77] = bad;
+    EXPECT_THAT([&] { Weights::quantize(matrix.data(), DType::F32, 2, 40, {.group = 16}); },
+                refused("weight [1, 37] is"));
+  }
+  EXPECT_THAT([] { quantize_row({1e9}, {.scale_dtype = DType::F16}); }, refused("use f32 scales"));
+  EXPECT_THAT([] { quantize_row({1}, {.bits = 3}); }, refused("bits is 3"));
+  EXPECT_THAT([] { quantize_row({1}, {.group = 24}); }, refused("group size is 24"));
+  EXPECT_THAT([] { quantize_row({}); }, refused("1 x 0"));
+  EXPECT_THAT([] { Weights::quantize(nullptr, DType::F32, 1, 1); }, refused("matrix is null"));
+  EXPECT_THAT([] { Weights::quantize("", DType::I8, 1, 1); }, refused("the matrix is i8"));
+}
+
+// Properties of random matrices, shapes and formats.
+
+struct Sample {
+  std::vector<float> matrix;
+  Weights weights;
+};
+
+template <typename T>
+T pick(std::vector<T> choices) {
+  return *rc::gen::elementOf(std::move(choices));
+}
+
+int pick_between(int least, int most) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+}
+
+Sample draw_sample() {
+  const std::vector<DType> floats = {DType::F32, DType::F16, DType::BF16};
+  const DType dtype = pick(floats);
+  QuantizeOptions options{.bits = 4 * pick_between(1, 2),
+                          .group = 16 * pick_between(0, 4),
+                          .zero_point = pick_between(0, 1) == 1};
+  if (pick_between(0, 1) == 1) options.scale_dtype = pick(floats);
+  const bool narrow = dtype == DType::F16 || options.scale_dtype == DType::F16;
+  const int exponent = narrow ? pick_between(-26, 12) : pick_between(-145, 124);
+  const io::Shape shape = {pick_between(1, 4), pick_between(1, 150)};
+
+  std::mt19937 random(pick_between(0, 1000));
+  std::normal_distribution<float> normal(static_cast<float>(pick_between(-3, 3)));
+  std::vector<float> values(shape[0] * shape[1]);
+  std::ranges::generate(values, [&] { return std::ldexp(normal(random), exponent); });
+  const io::Tensor matrix = io::Tensor::from_floats(dtype, shape, values);
+  return {matrix.to_floats(),
+          Weights::quantize(matrix.bytes().data(), dtype, shape[0], shape[1], options)};
+}
+
+// `rc::check` would take a new seed in every run.
+template <typename Property>
+void expect_always(const Property& property) {
+  rc::detail::TestParams parameters;
+  parameters.seed = 1;
+  parameters.maxSuccess = 300;
+  const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
+  std::ostringstream message;
+  rc::detail::printResultMessage(result, message);
+  EXPECT_TRUE(result.template is<rc::detail::SuccessResult>()) << message.str();
+}
+
+TEST(Quantize, TheErrorIsAtMostHalfAStep) {
+  expect_always([] {
+    const Sample sample = draw_sample();
+    return within_half_a_step(sample.matrix, sample.weights);
+  });
+}
+
+TEST(WeightsFile, ReloadsToTheSameBits) {
+  const test::TempDir dir;
+  expect_always([&] {
+    const Weights saved = draw_sample().weights;
+    saved.save(dir / "w");
+    const Weights loaded = Weights::load(dir / "w");
+    return loaded.type() == saved.type() && std::ranges::equal(loaded.codes(), saved.codes()) &&
+           std::ranges::equal(loaded.scales(), saved.scales()) &&
+           std::ranges::equal(loaded.zeros(), saved.zeros());
+  });
+}
+
+// A file written from the specification, for each test to change.
+class SpecifiedFile : public testing::Test {
+ protected:
+  Weights load() const {
+    io::write_safetensors(dir / "w", tensors, metadata);
+    return Weights::load(dir / "w");
+  }
+
+  void expect_refused_with(const std::string& key, const std::string& value, ErrorCode code,
+                           const std::string& cause) {
+    const io::Metadata original = metadata;
+    metadata[key] = value;
+    EXPECT_THAT([&] { load(); }, ThrowsError(code, cause));
+    metadata = original;
+  }
+
+  test::TempDir dir;
+  io::Metadata metadata = {{"kiln_version", "1"},       {"mlp.up.encoding", "linear"},
+                           {"mlp.up.bits", "4"},        {"mlp.up.k", "2"},
+                           {"mlp.up.group", "channel"}, {"mlp.up.zero_point", "false"}};
+  const io::Tensor byte{DType::U8, {1, 1}, {std::byte{0x5a}}};
+  std::map<std::string, io::Tensor> tensors = {
+      {"mlp.up.codes", byte},
+      {"mlp.up.scales", {DType::F16, {1, 1}, f16_bytes({0.5})}},
+      {"norm.weight", byte}};
+};
+
+TEST_F(SpecifiedFile, Loads) { EXPECT_THAT(load().dequantize(), ElementsAre(1, -1.5)); }
+
+TEST_F(SpecifiedFile, WhatALaterReleaseAddsIsRefusedByName) {
+  constexpr ErrorCode kCode = ErrorCode::Unsupported;
+  expect_refused_with("kiln_version", "2", kCode, "its version is 2");
+  expect_refused_with("mlp.up.encoding", "fp8_e4m3", kCode, "encoding is 'fp8_e4m3'");
+  expect_refused_with("mlp.up.experts", "8", kCode, "'mlp.up.experts'");
+  expect_refused_with("mlp.down.encoding", "linear", kCode, "layers 'mlp.down', 'mlp.up'");
+  tensors.emplace("mlp.up.offsets", byte);
+  EXPECT_THAT([&] { load(); }, ThrowsError(kCode, "'mlp.up.offsets'"));
+}
+
+TEST_F(SpecifiedFile, InconsistenciesAreRefused) {
+  constexpr ErrorCode kCode = ErrorCode::InvalidArgument;
+  expect_refused_with("mlp.up.k", "1000000000", kCode, "must be u8 [1, 500000000]");
+  expect_refused_with("mlp.up.k", "2x", kCode, "'mlp.up.k' is '2x'");
+  expect_refused_with("mlp.up.bits", "4294967300", kCode, "an integer in range");
+  expect_refused_with("mlp.up.zero_point", "true", kCode, "no tensor 'mlp.up.zeros'");
+  tensors.emplace("mlp.up.zeros", byte);
+  EXPECT_THAT([&] { load(); }, refused("the format has no zero points"));
+  metadata.erase("mlp.up.group");
+  EXPECT_THAT([&] { load(); }, refused("lack 'mlp.up.group'"));
+  metadata.clear();
+  EXPECT_THAT([&] { load(); }, refused("w': it is not a Kiln weights file"));
+}
+
+}  // namespace
+}  // namespace kiln
