@@ -1,0 +1,17 @@
+add_subdirectory(glog)
+add_subdirectory(conformance)
+add_subdirectory(benchmark)
+
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS kiln/*.cc)
+add_executable(kiln_program ${sources})
+set_target_properties(kiln_program PROPERTIES OUTPUT_NAME kiln)
+set_source_files_properties(kiln/command_line.cc
+  PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+# The shared library comes before the archive, so that the archive supplies only what it hides.
+target_link_libraries(kiln_program PRIVATE
+  kiln kiln_conformance kiln_benchmark kiln_lib_archive Kiln::glog
+  CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

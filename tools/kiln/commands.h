@@ -1,0 +1,123 @@
+#pragma once
+
+// The commands of the kiln program, each a function of its options. docs/command-line.md
+// describes them. A command throws when it cannot do its work.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kiln/formula.h"
+#include "kiln/offline.h"
+#include "kiln/ops.h"
+#include "kiln/schedule.h"
+#include "kiln/weights.h"
+
+#include "tools/conformance/conformance.h"
+
+namespace kiln::cli {
+
+enum class ExitStatus { Success = 0, Failed = 1, BadInput = 2, Unavailable = 3 };
+
+struct DeviceChoice {
+  std::string name = "auto";
+  int threads = 0;
+};
+
+struct DevicesOptions {
+  bool json = false;
+};
+ExitStatus devices_command(const DevicesOptions& options);
+
+struct TargetOptions {
+  std::string target = "auto";
+  bool json = false;
+};
+ExitStatus target_command(const TargetOptions& options);
+
+struct QuantizeFileOptions {
+  std::string matrix;
+  bool transpose = false;
+  QuantizeOptions format;
+  std::string output;
+};
+ExitStatus quantize_command(const QuantizeFileOptions& options);
+
+struct DequantizeOptions {
+  std::string weights;
+  std::string output;
+};
+ExitStatus dequantize_command(const DequantizeOptions& options);
+
+struct RunOptions {
+  std::string x;
+  std::string weights;  ///< For a GEMV.
+  std::optional<std::string> bias;
+  std::optional<Formula> activation;  ///< Optional only for a GEMV.
+  std::optional<DType> dtype;
+  std::optional<Family> family;
+  DeviceChoice device;
+  std::string output;
+};
+ExitStatus run_gemv_command(const RunOptions& options);
+ExitStatus run_activation_command(const RunOptions& options);
+
+/// A kernel for a target, whose device need not be present.
+struct KernelChoice {
+  Operation op;
+  std::string target = "auto";
+  CompileOptions compile{.max_rows = 1};
+};
+
+struct EmitOptions {
+  KernelChoice kernel;
+  Stage stage = Stage::Source;
+};
+ExitStatus emit_command(const EmitOptions& options);
+
+struct CompileKernelOptions {
+  KernelChoice kernel;
+  std::optional<std::string> output;
+  bool json = false;
+};
+ExitStatus compile_command(const CompileKernelOptions& options);
+
+struct CacheOptions {
+  bool json = false;
+};
+ExitStatus cache_list_command(const CacheOptions& options);
+ExitStatus cache_clear_command(const CacheOptions& options);
+
+struct TestOptions {
+  DeviceChoice device;
+  std::string filter = "*";
+  std::uint64_t seed = conformance::kDefaultSeed;
+  bool json = false;
+};
+ExitStatus test_command(const TestOptions& options);
+
+enum class Workload { Gemv, Activation, Layer };
+
+struct BenchOptions {
+  Workload workload = Workload::Gemv;
+  std::vector<std::int64_t> rows = {1};
+  std::optional<std::int64_t> n;
+  std::optional<std::int64_t> k;
+  std::optional<std::int64_t> cols;
+  WeightFormat format;
+  DType dtype = DType::F16;
+  std::optional<Formula> activation;
+  std::optional<Family> family;
+  DeviceChoice device;
+  bool json = false;
+};
+ExitStatus bench_command(const BenchOptions& options);
+
+struct DemoOptions {
+  DeviceChoice device;
+  bool json = false;
+};
+ExitStatus demo_command(const DemoOptions& options);
+
+}  // namespace kiln::cli

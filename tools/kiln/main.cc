@@ -1,0 +1,65 @@
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include <glog/logging.h>
+
+#include "kiln/cache.h"
+
+#include "lib/support/error.h"
+#include "tools/glog/sink.h"
+#include "tools/kiln/command_line.h"
+
+namespace kiln::cli {
+namespace {
+
+void start_logging(int verbosity) {
+  FLAGS_logtostderr = true;  // Otherwise glog leaves files in the temporary folder.
+  FLAGS_minloglevel = verbosity > 0 ? google::GLOG_INFO : google::GLOG_WARNING;
+  FLAGS_v = verbosity - 1;
+  google::InitGoogleLogging("kiln");
+  log_to_glog();
+}
+
+void log_cache_use() {
+  const auto [memory_hits, disk_hits, compilations] = cache::statistics();
+  LOG(INFO) << fmt::format("kernels: {} compiled, {} from disk, {} from memory", compilations,
+                           disk_hits, memory_hits);
+}
+
+ExitStatus status_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::InvalidArgument:
+    case ErrorCode::Unsupported:
+    case ErrorCode::Io: return ExitStatus::BadInput;
+    case ErrorCode::Unavailable: return ExitStatus::Unavailable;
+    default: return ExitStatus::Failed;
+  }
+}
+
+ExitStatus report(const char* message, ExitStatus status) {
+  std::fprintf(stderr, "kiln: error: %s\n", message);
+  return status;
+}
+
+ExitStatus run_program(int argc, const char* const* argv) {
+  try {
+    const Invocation invocation = parse_command_line(argc, argv);
+    start_logging(invocation.verbosity);
+    const ExitStatus status = invocation.command();
+    log_cache_use();
+    const bool written = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
+    return written ? status : report("cannot write to standard output", ExitStatus::Failed);
+  } catch (const Error& error) {
+    return report(error.what(), status_of(error.code()));
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", ExitStatus::Failed);
+  } catch (const std::exception& error) {
+    return report(error.what(), ExitStatus::Failed);
+  }
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) { return static_cast<int>(kiln::cli::run_program(argc, argv)); }

@@ -1,0 +1,18 @@
+#pragma once
+
+// A timing, as `kiln bench` and `kiln demo` report it.
+
+#include "kiln/device.h"
+
+#include "tools/benchmark/benchmark.h"
+#include "tools/kiln/print.h"
+
+namespace kiln::cli {
+
+double gigabytes_per_second(const benchmark::Measurement& measurement);
+/// 1 for a kernel that is as fast as a plain read of its bytes.
+double share_of_read_limit(const benchmark::Measurement& measurement);
+
+Json to_json(const Device& device, const benchmark::Measurement& measurement);
+
+}  // namespace kiln::cli

@@ -1,0 +1,71 @@
+#include "tools/kiln/resolve.h"
+
+#include <cerrno>
+#include <system_error>
+
+#include <unistd.h>
+
+#include "lib/io/diagnostics.h"
+#include "lib/io/file.h"
+#include "lib/io/tensor_file.h"
+#include "lib/support/error.h"
+#include "lib/support/floats.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr std::string_view kSimPrefix = "sim:";
+
+// Judged by the text alone, so that no file in the working directory can shadow a spec.
+bool names_file(std::string_view text) {
+  return text.ends_with(".json") || text.find('/') != std::string_view::npos;
+}
+
+// A device is numbered, as in "cuda:0", where a spec has an architecture, as in "cuda:sm_90".
+bool names_device(std::string_view text) {
+  if (text == "auto" || text == "cpu" || text.starts_with(kSimPrefix)) return true;
+  const std::size_t last = text.find_last_not_of("0123456789");
+  return last != std::string_view::npos && text[last] == ':' && last + 1 < text.size();
+}
+
+Target read_target(const std::filesystem::path& path) {
+  const io::MappedFile file(path);
+  return io::naming_file(path, [&] { return Target::from_json(file.text()); });
+}
+
+}  // namespace
+
+Device open_device(const DeviceChoice& choice) {
+  if (choice.name.starts_with(kSimPrefix) && names_file(choice.name)) {
+    return Device::simulate(read_target(choice.name.substr(kSimPrefix.size())));
+  }
+  return Device::open(choice.name, {.threads = choice.threads});
+}
+
+Target resolve_target(const std::string& text) {
+  if (names_device(text)) return open_device({.name = text}).target();
+  return names_file(text) ? read_target(text) : Target::parse(text);
+}
+
+io::Tensor read_float_tensor(std::string_view role, const std::string& reference) {
+  io::Tensor tensor = io::read_tensor(reference);
+  require(is_float(tensor.dtype()), "{} '{}' is {}, but must be f32, f16 or bf16", role, reference,
+          to_string(tensor.dtype()));
+  return tensor;
+}
+
+void check_output(const std::filesystem::path& path) {
+  require(path.has_filename(), "the output is '{}', but must name a file", path.string());
+  const std::filesystem::path folder = path.parent_path() / ".";
+  if (::access(folder.c_str(), W_OK) != 0) {
+    const std::string cause = std::generic_category().message(errno);
+    fail(ErrorCode::Io, "cannot write '{}': {}", path.string(), cause);
+  }
+}
+
+void check_tensor_output(const std::filesystem::path& path) {
+  io::output_format(path);
+  check_output(path);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,102 @@
+#include "tools/kiln/values.h"
+
+#include <charconv>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "lib/support/error.h"
+#include "lib/weights/type.h"
+
+namespace kiln::cli {
+namespace {
+
+template <typename Integer>
+std::optional<Integer> decimal(std::string_view text) {
+  Integer value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+template <typename Integer>
+Integer in_range(std::string_view text, Integer least,
+                 Integer most = std::numeric_limits<Integer>::max()) {
+  const std::optional<Integer> value = decimal<Integer>(text);
+  require(value && *value >= least && *value <= most, "'{}' must be an integer from {} to {}", text,
+          least, most);
+  return *value;
+}
+
+template <typename Value>
+Value one_of(std::string_view text,
+             std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    names.push_back(name);
+  }
+  fail(ErrorCode::InvalidArgument, "'{}' must be one of {}", text, fmt::join(names, ", "));
+}
+
+template <typename Enum>
+std::pair<std::string_view, Enum> named(Enum value) {
+  return {to_string(value), value};
+}
+
+}  // namespace
+
+std::int64_t parse_extent(std::string_view text) {
+  return in_range<std::int64_t>(text, 1, kMaxExtent);
+}
+
+std::int64_t parse_rows(std::string_view text) { return in_range<std::int32_t>(text, 1); }
+
+std::vector<std::int64_t> parse_row_list(std::string_view text) {
+  std::vector<std::int64_t> counts;
+  while (true) {
+    const std::size_t comma = text.find(',');
+    counts.push_back(parse_rows(text.substr(0, comma)));
+    if (comma == std::string_view::npos) return counts;
+    text.remove_prefix(comma + 1);
+  }
+}
+
+int parse_threads(std::string_view text) { return in_range<int>(text, 0); }
+
+std::uint64_t parse_seed(std::string_view text) { return in_range<std::uint64_t>(text, 0); }
+
+int parse_bits(std::string_view text) { return one_of<int>(text, {{"4", 4}, {"8", 8}}); }
+
+std::int64_t parse_group(std::string_view text) {
+  if (text == "channel") return kPerChannel;
+  const std::int64_t group = decimal<std::int64_t>(text).value_or(0);
+  require(group > 0 && group % 16 == 0, "'{}' must be a positive multiple of 16, or 'channel'",
+          text);
+  return group;
+}
+
+DType parse_float_dtype(std::string_view text) {
+  return one_of(text, {named(DType::F32), named(DType::F16), named(DType::BF16)});
+}
+
+Family parse_family(std::string_view text) {
+  return one_of(text,
+                {named(Family::TensorCore), named(Family::Portable), named(Family::CpuVector)});
+}
+
+Stage parse_stage(std::string_view text) {
+  return one_of<Stage>(text,
+                       {{"ir", Stage::Ir}, {"source", Stage::Source}, {"asm", Stage::Assembly}});
+}
+
+Workload parse_workload(std::string_view text) {
+  return one_of<Workload>(
+      text,
+      {{"gemv", Workload::Gemv}, {"activation", Workload::Activation}, {"layer", Workload::Layer}});
+}
+
+}  // namespace kiln::cli
