@@ -12,6 +12,7 @@ set_target_properties(kiln_program PROPERTIES OUTPUT_NAME kiln)
 set_source_files_properties(kiln/command_line.cc
   PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 # The shared library comes before the archive, so that the archive supplies only what it hides.
+# CMake would move it behind any later library that depends on it.
 target_link_libraries(kiln_program PRIVATE
-  kiln kiln_conformance kiln_benchmark kiln_lib_archive Kiln::glog
+  Kiln::glog kiln_benchmark kiln_conformance kiln kiln_lib_archive
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
