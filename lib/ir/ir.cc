@@ -1,0 +1,45 @@
+#include "lib/ir/ir.h"
+
+namespace kiln::ir {
+
+std::string_view to_string(Op op) {
+  switch (op) {
+    case Op::Constant: return "constant";
+    case Op::Parameter: return "parameter";
+    case Op::ThreadIndex: return "thread_index";
+    case Op::BlockIndex: return "block_index";
+    case Op::Address: return "address";
+    case Op::Add: return "add";
+    case Op::Sub: return "sub";
+    case Op::Mul: return "mul";
+    case Op::Div: return "div";
+    case Op::Rem: return "rem";
+    case Op::Min: return "min";
+    case Op::And: return "and";
+    case Op::Or: return "or";
+    case Op::Xor: return "xor";
+    case Op::Shl: return "shl";
+    case Op::Shr: return "shr";
+    case Op::AndOr: return "and_or";
+    case Op::Fma: return "fma";
+    case Op::Less: return "less";
+    case Op::Equal: return "equal";
+    case Op::Select: return "select";
+    case Op::Convert: return "convert";
+    case Op::Bitcast: return "bitcast";
+    case Op::Extract: return "extract";
+    case Op::MakeVector: return "make_vector";
+    case Op::Read: return "read";
+    case Op::Write: return "write";
+    case Op::Load: return "load";
+    case Op::Store: return "store";
+    case Op::Barrier: return "barrier";
+    case Op::ShuffleXor: return "shuffle_xor";
+    case Op::MatrixMultiply: return "matrix_multiply";
+    case Op::For: return "for";
+    case Op::If: return "if";
+  }
+  return "invalid";
+}
+
+}  // namespace kiln::ir

@@ -1,0 +1,193 @@
+#pragma once
+
+// Kiln's IR: typed values in single-assignment form, inside structured loops and branches.
+//
+// Semantics
+// - A kernel is what one thread does. A launch is a two-dimensional grid of blocks, which run in
+//   any order and do not communicate. On a CPU a block has one thread.
+// - Instructions run in order. A value is visible after its instruction, in the same region and in
+//   the regions nested there. What must outlive a region or an iteration goes in a variable.
+// - Arithmetic acts on each lane, and its operands have one type. Unsigned integers wrap. Signed
+//   overflow, division by zero and shifts by the width or more are undefined.
+// - Floats follow IEEE 754, rounding to nearest even. Nothing is reassociated or contracted, so the
+//   bits of a result are fixed by the kernel. f16 and bf16 are for storage and matrix operands.
+// - Memory is indexed in elements. An access may be wider than the element; on a GPU it must then
+//   be aligned to its own size, which is at most 16 bytes.
+// - A thread sees another's write to shared memory only after a barrier. All threads of a block
+//   reach a barrier together, and all threads of a warp a shuffle or a matrix multiply.
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "lib/ir/type.h"
+
+namespace kiln::ir {
+
+enum class Op : std::uint8_t {
+  // Leaves.
+  Constant,     ///< `Literal` in every lane.
+  Parameter,    ///< The scalar `ParameterRef`.
+  ThreadIndex,  ///< Within the block.
+  BlockIndex,   ///< Along `Axis`.
+  Address,      ///< Where the global memory of `Access` starts, to test its alignment.
+
+  // Lane by lane.
+  Add,
+  Sub,  ///< Also on f16x2 and bf16x2, where the target has matrix instructions.
+  Mul,
+  Div,  ///< Integers round toward zero.
+  Rem,
+  Min,  ///< Integers only: for floats, a select says what becomes of NaN.
+  And,
+  Or,
+  Xor,
+  Shl,
+  Shr,    ///< Arithmetic on signed integers.
+  AndOr,  ///< `(a & b) | c` on u32; one instruction on GPUs.
+  Fma,    ///< `a * b + c` on f32, rounded once if the target has the instruction.
+  Less,
+  Equal,
+  Select,   ///< `(condition, a, b)`
+  Convert,  ///< Between integers, from an integer to f32, and between f32 and a 16-bit float.
+
+  // Across lanes.
+  Bitcast,     ///< To any type of the same size.
+  Extract,     ///< One `Lane` of a vector.
+  MakeVector,  ///< From one scalar for each lane.
+
+  // State.
+  Read,   ///< A `VariableRef`, which must have been written.
+  Write,  ///< `(value)` to a `VariableRef`.
+  Load,   ///< `(index)` from an `Access`.
+  Store,  ///< `(index, value)` to an `Access`.
+
+  // Across threads.
+  Barrier,
+  ShuffleXor,  ///< `(value)` of the thread whose index is this one's XOR `Lane`; 32-bit scalars.
+  /// `(a, b, c)`: a warp of 32 computes `A * B + C`, with A 16x16 and B 16x8 of f16 or bf16, and C
+  /// 16x8 of f32. Thread `4g + q` holds these lanes, where `k` stands for columns `2q, 2q + 1`:
+  ///     a: A[g][k], A[g + 8][k], A[g][k + 8], A[g + 8][k + 8]
+  ///     b: B[k][g], B[k + 8][g]
+  ///     c: C[g][k], C[g + 8][k]
+  MatrixMultiply,
+
+  // Control.
+  For,  ///< `(begin, end)`, as `Loop` says. Its result is the i32 counter, visible in its region.
+  If,   ///< `(condition)`, with a region for true and one for false.
+};
+
+/// The bits of a scalar, zero-extended.
+struct Literal {
+  std::uint64_t bits = 0;
+  auto operator<=>(const Literal&) const = default;
+};
+struct ParameterRef {
+  int index = 0;
+  auto operator<=>(const ParameterRef&) const = default;
+};
+struct VariableRef {
+  int index = 0;
+  auto operator<=>(const VariableRef&) const = default;
+};
+struct Lane {
+  int index = 0;
+  auto operator<=>(const Lane&) const = default;
+};
+enum class Axis : std::uint8_t { X, Y };
+struct Access {
+  int memory = 0;
+  bool streaming = false;  ///< A load of data that is used once and should not displace other data.
+  auto operator<=>(const Access&) const = default;
+};
+struct Loop {
+  int step = 1;
+  bool unroll = false;  ///< Needs constant bounds. Other loops stay rolled in the generated code.
+  auto operator<=>(const Loop&) const = default;
+};
+
+using Attribute =
+    std::variant<std::monostate, Literal, ParameterRef, VariableRef, Lane, Axis, Access, Loop>;
+
+/// An index into `Kernel::value_types`.
+using ValueId = int;
+inline constexpr ValueId kNoValue = -1;
+
+struct Instruction;
+using Region = std::vector<Instruction>;
+
+struct Instruction {
+  Op op = Op::Constant;
+  Type type{};  ///< Of the result; void if there is none.
+  ValueId result = kNoValue;
+  std::vector<ValueId> operands{};
+  Attribute attribute{};
+  std::vector<Region> regions{};
+
+  template <typename T>
+  const T& get() const {
+    return std::get<T>(attribute);
+  }
+};
+
+enum class Space : std::uint8_t { Input, Output, Shared, Private };
+
+/// An array. Inputs and outputs are global memory, which the launch provides.
+struct Memory {
+  std::string name;
+  Space space = Space::Input;
+  Scalar element = Scalar::U8;
+  std::int64_t size = 0;  ///< In elements, for shared and private memory.
+
+  bool is_global() const { return space == Space::Input || space == Space::Output; }
+  int element_bytes() const { return bits_of(element) / 8; }
+};
+
+struct Variable {
+  std::string name;
+  Type type;
+};
+
+struct ScalarParameter {
+  std::string name;
+  Scalar type = Scalar::I32;
+};
+struct PointerParameter {
+  int memory = 0;
+};
+using Parameter = std::variant<ScalarParameter, PointerParameter>;
+
+/// All of a kernel but its instructions.
+struct Declarations {
+  std::string name;
+  int threads = 1;  ///< In a block.
+  std::vector<Parameter> parameters{};
+  std::vector<Memory> memories{};
+  std::vector<Variable> variables{};
+};
+
+struct Kernel : Declarations {
+  Region body{};
+  std::vector<Type> value_types{};
+};
+
+std::string_view to_string(Op op);
+
+/// Whether lane i of the result depends only on lane i of the operands.
+constexpr bool is_lanewise(Op op) { return op >= Op::Add && op <= Op::Convert; }
+/// Whether the result depends only on the operands, wherever the instruction stands.
+constexpr bool is_pure(Op op) { return op <= Op::MakeVector; }
+
+/// Calls `visitor` for every instruction in and below `region`, in order.
+template <typename Visitor>
+void walk(const Region& region, const Visitor& visitor) {
+  for (const Instruction& instruction : region) {
+    visitor(instruction);
+    for (const Region& nested : instruction.regions) walk(nested, visitor);
+  }
+}
+
+}  // namespace kiln::ir

@@ -1,0 +1,31 @@
+#pragma once
+
+// Each pass takes a verified kernel and returns one that computes the same bits.
+
+#include "kiln/target.h"
+
+#include "lib/ir/ir.h"
+
+namespace kiln::ir {
+
+/// Replaces each loop that asks for it by copies of its body.
+Kernel unroll_loops(const Kernel& kernel);
+
+/// Rewrites the conversions of f16 and bf16 that `target` lacks as integer arithmetic.
+Kernel expand_conversions(const Kernel& kernel, const Target& target);
+
+/// Splits vectors into the 32-bit registers of a GPU thread. Vectors remain only as what a load, a
+/// store or a matrix multiply moves, and as packed pairs of 16-bit floats.
+Kernel scalarize(const Kernel& kernel);
+
+/// Folds constants and identities, merges common subexpressions, forwards the values of variables,
+/// and resolves branches on constants.
+Kernel simplify(const Kernel& kernel);
+
+/// Removes instructions and variables whose values reach no store.
+Kernel remove_dead_code(Kernel kernel);
+
+/// Verifies `kernel` and runs the passes that make it ready for `target`'s code generator.
+Kernel lower(const Kernel& kernel, const Target& target);
+
+}  // namespace kiln::ir

@@ -1,0 +1,284 @@
+#include "lib/ir/verifier.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "lib/ir/printer.h"
+#include "lib/support/error.h"
+
+namespace kiln::ir {
+namespace {
+
+using enum Scalar;
+
+constexpr int kMaxLanes = 64;
+constexpr int kMaxGpuAccessBytes = 16;
+constexpr std::int64_t kMaxPrivateBytes = 32 << 10;  // It lives on a thread's stack.
+
+// Names reach generated source.
+bool is_identifier(std::string_view name) {
+  const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto is_allowed = [&](char c) {
+    return is_letter(c) || (c >= '0' && c <= '9') || c == '_';
+  };
+  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_allowed);
+}
+
+bool is_valid(Type type) {
+  return type.lanes >= 1 && type.lanes <= kMaxLanes && std::has_single_bit(unsigned(type.lanes));
+}
+
+bool is_wide_integer(Scalar scalar) { return scalar == U32 || is_signed(scalar); }
+
+bool is_convertible(Scalar from, Scalar to) {
+  if (is_integer(from)) return is_integer(to) || to == F32;
+  return (from == F32 && is_half(to)) || (is_half(from) && to == F32);
+}
+
+class Verifier {
+ public:
+  Verifier(const Kernel& kernel, const Target& target)
+      : kernel_(kernel), target_(target), states_(kernel.value_types.size(), State::Undefined) {}
+
+  void run() {
+    check_declarations();
+    check_resources();
+    check_region(kernel_.body);
+  }
+
+ private:
+  enum class State { Undefined, Visible, OutOfScope };
+
+  void expect(bool holds, std::string_view rule) const {
+    if (holds) return;
+    fail(ErrorCode::InvalidArgument, "invalid IR in kernel '{}': {}{}", kernel_.name, rule,
+         current_ != nullptr ? ", in `" + to_string(kernel_, *current_) + "`" : "");
+  }
+
+  template <typename T>
+  const T& attribute() const {
+    expect(std::holds_alternative<T>(current_->attribute), "wrong kind of attribute");
+    return current_->get<T>();
+  }
+
+  template <typename T>
+  const T& declared(const std::vector<T>& declarations, int index) const {
+    expect(static_cast<std::size_t>(index) < declarations.size(), "refers to nothing declared");
+    return declarations[index];
+  }
+
+  Type operand(std::size_t index) const {
+    expect(index < current_->operands.size(), "too few operands");
+    return kernel_.value_types[current_->operands[index]];
+  }
+
+  void expect_signature(Type result, const std::vector<Type>& operands) const {
+    expect(current_->type == result, "wrong result type");
+    expect(current_->operands.size() == operands.size(), "wrong number of operands");
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      expect(operand(i) == operands[i], "wrong operand type");
+    }
+  }
+
+  void check_declarations() const {
+    std::set<std::string_view> names;
+    const auto check_name = [&](const std::string& name, bool unique) {
+      expect(is_identifier(name), fmt::format("'{}' is not a lower-case identifier", name));
+      expect(!unique || names.insert(name).second, fmt::format("'{}' is declared twice", name));
+    };
+    check_name(kernel_.name, true);
+    for (const Parameter& parameter : kernel_.parameters) {
+      if (const auto* scalar = std::get_if<ScalarParameter>(&parameter)) {
+        check_name(scalar->name, true);
+        expect(bits_of(scalar->type) >= 32, "a scalar parameter must have 32 or 64 bits");
+      } else {
+        const int memory = std::get<PointerParameter>(parameter).memory;
+        expect(declared(kernel_.memories, memory).is_global(), "a pointer must be global memory");
+      }
+    }
+    for (const Memory& memory : kernel_.memories) {
+      check_name(memory.name, true);
+      expect(memory.element_bytes() > 0, "memory must hold whole bytes");
+      expect(memory.is_global() || (memory.size > 0 && memory.size < (1 << 30)),
+             "an array's size is out of range");
+    }
+    for (const Variable& variable : kernel_.variables) {
+      check_name(variable.name, false);
+      expect(is_valid(variable.type) && variable.type.scalar != Void, "a variable has no type");
+    }
+  }
+
+  void check_resources() const {
+    const auto bytes_in = [&](Space space) {
+      std::int64_t bytes = 0;
+      for (const Memory& memory : kernel_.memories) {
+        if (memory.space == space) bytes += memory.size * memory.element_bytes();
+      }
+      return bytes;
+    };
+    const bool gpu = target_.is_gpu();
+    expect(
+        kernel_.threads >= 1 && kernel_.threads <= (gpu ? target_.gpu().max_threads_per_block : 1),
+        "more threads in a block than the target has");
+    expect(bytes_in(Space::Shared) <= (gpu ? target_.gpu().shared_memory_per_block : 0),
+           "more shared memory than the target has");
+    expect(bytes_in(Space::Private) <= kMaxPrivateBytes, "too much private memory");
+  }
+
+  void check_region(const Region& region) {
+    for (const Instruction& instruction : region) check_instruction(instruction);
+    for (const Instruction& instruction : region) {
+      if (instruction.result != kNoValue) states_[instruction.result] = State::OutOfScope;
+    }
+  }
+
+  void check_instruction(const Instruction& instruction) {
+    current_ = &instruction;
+    for (const ValueId id : instruction.operands) {
+      expect(declared(states_, id) == State::Visible, "an operand is not in scope");
+    }
+    expect(is_valid(instruction.type), "the lane count must be a power of two up to 64");
+    expect((instruction.result == kNoValue) == (instruction.type.scalar == Void),
+           "the result and its type disagree");
+    const std::size_t regions = instruction.op == Op::For ? 1 : instruction.op == Op::If ? 2 : 0;
+    expect(instruction.regions.size() == regions, "wrong number of regions");
+    if (is_lanewise(instruction.op)) {
+      check_lanewise(instruction.op, instruction.type);
+    } else {
+      check_other(instruction.op, instruction.type);
+    }
+
+    if (instruction.result != kNoValue) {
+      expect(declared(states_, instruction.result) == State::Undefined, "defined twice");
+      expect(kernel_.value_types[instruction.result] == instruction.type, "wrong recorded type");
+      states_[instruction.result] = State::Visible;
+    }
+    for (const Region& region : instruction.regions) check_region(region);
+    if (instruction.op == Op::For) states_[instruction.result] = State::OutOfScope;
+  }
+
+  void check_lanewise(Op op, Type type) const {
+    const Scalar scalar = type.scalar;
+    const bool number = is_wide_integer(scalar) || scalar == F32;
+    const auto expect_uniform = [&](std::size_t count, bool allowed) {
+      expect(allowed, "not defined on this type");
+      expect_signature(type, std::vector(count, type));
+    };
+    switch (op) {
+      case Op::Sub:
+        return expect_uniform(2, number || (is_half(scalar) && type.lanes == 2 &&
+                                            target_.has(feature::kMatrix16x8x16)));
+      case Op::Add:
+      case Op::Mul:
+      case Op::Div: return expect_uniform(2, number);
+      case Op::And:
+      case Op::Or:
+      case Op::Xor: return expect_uniform(2, is_wide_integer(scalar) || scalar == Bool);
+      case Op::AndOr: return expect_uniform(3, scalar == U32);
+      case Op::Fma: return expect_uniform(3, scalar == F32);
+      case Op::Less:
+      case Op::Equal:
+        expect(is_wide_integer(operand(0).scalar) || operand(0).scalar == F32,
+               "not defined on this type");
+        return expect_signature(operand(0).with(Bool), {operand(0), operand(0)});
+      case Op::Select: return expect_signature(type, {type.with(Bool), type, type});
+      case Op::Convert:
+        expect(is_convertible(operand(0).scalar, scalar), "no such conversion");
+        return expect_signature(type, {type.with(operand(0).scalar)});
+      default: return expect_uniform(2, is_wide_integer(scalar));
+    }
+  }
+
+  void check_other(Op op, Type type) const {
+    switch (op) {
+      case Op::Constant:
+        expect(type.scalar != Void &&
+                   std::bit_width(attribute<Literal>().bits) <= unsigned(bits_of(type.scalar)),
+               "the constant does not fit its type");
+        return expect_signature(type, {});
+      case Op::Parameter: {
+        const auto* scalar = std::get_if<ScalarParameter>(
+            &declared(kernel_.parameters, attribute<ParameterRef>().index));
+        expect(scalar != nullptr, "the parameter is not a scalar");
+        return expect_signature(scalar->type, {});
+      }
+      case Op::BlockIndex: attribute<Axis>(); [[fallthrough]];
+      case Op::ThreadIndex: return expect_signature(I32, {});
+      case Op::Address:
+        expect(memory().is_global(), "only global memory has an address");
+        return expect_signature(I64, {});
+      case Op::Bitcast:
+        expect(type.bits() == operand(0).bits() && type.scalar != Bool &&
+                   operand(0).scalar != Bool && (type.scalar == I64) == (operand(0).scalar == I64),
+               "no such bitcast");
+        return expect_signature(type, {operand(0)});
+      case Op::Extract:
+        expect(operand(0).is_vector() && attribute<Lane>().index >= 0 &&
+                   attribute<Lane>().index < operand(0).lanes,
+               "no such lane");
+        return expect_signature(operand(0).scalar, {operand(0)});
+      case Op::MakeVector:
+        expect(type.is_vector(), "the result must be a vector");
+        return expect_signature(type, std::vector<Type>(type.lanes, type.scalar));
+      case Op::Read: return expect_signature(variable().type, {});
+      case Op::Write: return expect_signature(Void, {variable().type});
+      case Op::Load:
+        check_access(type);
+        expect(!attribute<Access>().streaming || memory().space == Space::Input,
+               "only an input can be streamed");
+        return expect_signature(type, {operand(0)});
+      case Op::Store:
+        check_access(operand(1));
+        expect(memory().space != Space::Input, "an input cannot be written");
+        return expect_signature(Void, {operand(0), operand(1)});
+      case Op::Barrier: return expect_signature(Void, {});
+      case Op::ShuffleXor:
+        expect(attribute<Lane>().index > 0 && attribute<Lane>().index < whole_warp(),
+               "the mask must stay within a warp");
+        expect(bits_of(type.scalar) == 32, "not defined on this type");
+        return expect_signature(type.scalar, {type});
+      case Op::MatrixMultiply:
+        expect(target_.has(feature::kMatrix16x8x16) && whole_warp() == 32,
+               "the target has no matrix instruction");
+        expect(is_half(operand(0).scalar), "not defined on this type");
+        return expect_signature({F32, 4},
+                                {{operand(0).scalar, 8}, {operand(0).scalar, 4}, {F32, 4}});
+      case Op::For:
+        expect(attribute<Loop>().step > 0, "the step must be positive");
+        return expect_signature(I32, {I32, I32});
+      case Op::If: return expect_signature(Void, {Bool});
+      default: expect(false, "unknown operation");
+    }
+  }
+
+  void check_access(Type type) const {
+    expect(operand(0) == I32 || operand(0) == I64, "an index must be i32 or i64");
+    expect(type.scalar == memory().element ||
+               (is_integer(type.scalar) && bits_of(type.scalar) >= bits_of(memory().element)),
+           "an access must be of the element type, or of wider integers");
+    expect(!target_.is_gpu() || type.bytes() <= kMaxGpuAccessBytes, "wider than the target loads");
+  }
+
+  int whole_warp() const {
+    expect(target_.is_gpu() && kernel_.threads % target_.gpu().warp_size == 0,
+           "the block must consist of whole warps");
+    return target_.gpu().warp_size;
+  }
+
+  const Memory& memory() const { return declared(kernel_.memories, attribute<Access>().memory); }
+  const Variable& variable() const {
+    return declared(kernel_.variables, attribute<VariableRef>().index);
+  }
+
+  const Kernel& kernel_;
+  const Target& target_;
+  std::vector<State> states_;
+  const Instruction* current_ = nullptr;
+};
+
+}  // namespace
+
+void verify(const Kernel& kernel, const Target& target) { Verifier(kernel, target).run(); }
+
+}  // namespace kiln::ir
