@@ -1,0 +1,326 @@
+#include "lib/codegen/c_printer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include "lib/codegen/c_preamble.h"
+#include "lib/ir/evaluate.h"
+#include "lib/support/error.h"
+
+namespace kiln::codegen {
+namespace {
+
+using namespace ir;
+
+// A value that is used once is printed at its use, unless it is longer than this.
+constexpr std::size_t kMaxInlineLength = 64;
+
+std::optional<std::string_view> infix_of(Op op) {
+  switch (op) {
+    case Op::Add: return "+";
+    case Op::Sub: return "-";
+    case Op::Mul: return "*";
+    case Op::Div: return "/";
+    case Op::Rem: return "%";
+    case Op::And: return "&";
+    case Op::Or: return "|";
+    case Op::Xor: return "^";
+    case Op::Shl: return "<<";
+    case Op::Shr: return ">>";
+    case Op::Less: return "<";
+    case Op::Equal: return "==";
+    default: return std::nullopt;
+  }
+}
+
+struct Expression {
+  std::string text;
+  bool compound = false;  // Needs parentheses as an operand.
+
+  std::string nested() const { return compound ? "(" + text + ")" : text; }
+};
+
+class Printer {
+ public:
+  Printer(const Kernel& kernel, const Dialect& dialect)
+      : kernel_(kernel), dialect_(dialect), preamble_(dialect), values_(kernel.value_types.size()) {
+    count_uses(kernel.body);
+  }
+
+  std::string print() && {
+    open(signature());
+    print_declarations();
+    print_region(kernel_.body);
+    close();
+    return preamble_.text() + body_;
+  }
+
+ private:
+  struct ValueState {
+    Expression expression;
+    const Region* home = nullptr;
+    int uses = 0;
+  };
+
+  // A use in another region counts twice, so that no work moves into a loop.
+  void count_uses(const Region& region) {
+    for (const Instruction& instruction : region) {
+      for (const ValueId id : instruction.operands) {
+        const bool repeated = values_[id].home != &region || instruction.op == Op::For;
+        values_[id].uses += repeated ? 2 : 1;
+      }
+      if (instruction.result != kNoValue) values_[instruction.result].home = &region;
+      for (const Region& nested : instruction.regions) count_uses(nested);
+    }
+  }
+
+  std::string signature() {
+    std::vector<std::string> parameters;
+    for (const Parameter& parameter : kernel_.parameters) {
+      if (const auto* scalar = std::get_if<ScalarParameter>(&parameter)) {
+        parameters.push_back(fmt::format("{} {}", preamble_.type(scalar->type), scalar->name));
+      } else {
+        const Memory& memory = kernel_.memories[std::get<PointerParameter>(parameter).memory];
+        parameters.push_back(fmt::format("{} {}", pointer(memory, memory.element), memory.name));
+      }
+    }
+    return fmt::format(
+        "{}\n{}({})",
+        fmt::format(fmt::runtime(dialect_.kernel_prefix), fmt::arg("threads", kernel_.threads)),
+        kernel_.name, fmt::join(parameters, ", "));
+  }
+
+  void print_declarations() {
+    for (const Memory& memory : kernel_.memories) {
+      if (memory.is_global()) continue;
+      line("{} {} {}[{}];",
+           memory.space == Space::Shared ? dialect_.shared_prefix : dialect_.private_prefix,
+           preamble_.type(memory.element), memory.name, memory.size);
+    }
+    for (int i = 0; i < std::ssize(kernel_.variables); ++i) {
+      line("{} {};", preamble_.type(kernel_.variables[i].type), variable({i}));
+    }
+  }
+
+  void print_region(const Region& region) {
+    for (const Instruction& instruction : region) print_statement(instruction);
+  }
+
+  void print_statement(const Instruction& instruction) {
+    const auto text = [&](int index) { return operand(instruction, index).text; };
+    switch (instruction.op) {
+      case Op::Write: return line("{} = {};", variable(instruction.get<VariableRef>()), text(0));
+      case Op::Store:
+        return line("{} = {};", place(instruction, operand_type(instruction, 1)), text(1));
+      case Op::Barrier: return line("{};", dialect_.barrier);
+      case Op::For: {
+        const std::string counter = fmt::format("i{}", next_name_++);
+        values_[instruction.result].expression = {counter};
+        line("{}", dialect_.keep_rolled);
+        open(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", preamble_.type(Scalar::I32),
+                         counter, text(0), text(1), instruction.get<Loop>().step));
+        print_region(instruction.regions[0]);
+        return close();
+      }
+      case Op::If:
+        open(fmt::format("if ({})", text(0)));
+        print_region(instruction.regions[0]);
+        if (!instruction.regions[1].empty()) {
+          --depth_;
+          open("} else");
+          print_region(instruction.regions[1]);
+        }
+        return close();
+      default: return define(instruction, expression(instruction));
+    }
+  }
+
+  void define(const Instruction& instruction, Expression value) {
+    ValueState& state = values_[instruction.result];
+    const bool trivial = instruction.op == Op::Constant || instruction.op == Op::Parameter ||
+                         instruction.op == Op::Extract;
+    if (trivial ||
+        (is_pure(instruction.op) && state.uses == 1 && value.text.size() <= kMaxInlineLength)) {
+      state.expression = std::move(value);
+      return;
+    }
+    state.expression = {fmt::format("v{}", next_name_++)};
+    line("const {} {} = {};", preamble_.type(instruction.type), state.expression.text, value.text);
+  }
+
+  Expression expression(const Instruction& instruction) {
+    const Type type = instruction.type;
+    const auto nested = [&](int index) { return operand(instruction, index).nested(); };
+    const auto named_after = [&](Type suffix) {
+      return fmt::format("{}_{}", to_string(instruction.op), to_string(suffix));
+    };
+    if (const auto infix = infix_of(instruction.op); infix && !is_half(type.scalar)) {
+      return {fmt::format("{} {} {}", nested(0), *infix, nested(1)), true};
+    }
+    switch (instruction.op) {
+      case Op::Constant: return literal(type, instruction.get<Literal>().bits);
+      case Op::Parameter: {
+        const Parameter& parameter = kernel_.parameters[instruction.get<ParameterRef>().index];
+        return {std::get<ScalarParameter>(parameter).name};
+      }
+      case Op::ThreadIndex: return cast(type, dialect_.thread_index);
+      case Op::BlockIndex:
+        return cast(type, dialect_.block_index.at(static_cast<int>(instruction.get<Axis>())));
+      case Op::Address: return cast(type, memory(instruction).name);
+      case Op::Min: return {fmt::format("min({})", arguments(instruction))};
+      case Op::Select: return {fmt::format("{} ? {} : {}", nested(0), nested(1), nested(2)), true};
+      case Op::Convert:
+      case Op::Bitcast: return conversion(instruction);
+      case Op::Extract: return {fmt::format("{}.s{}", nested(0), instruction.get<Lane>().index)};
+      case Op::MakeVector: return vector(type, arguments(instruction));
+      case Op::Read: return {variable(instruction.get<VariableRef>())};
+      case Op::Load: return load(instruction);
+      case Op::ShuffleXor:
+        return call(named_after(type),
+                    fmt::format("{}, {}", arguments(instruction), instruction.get<Lane>().index));
+      case Op::MatrixMultiply:
+        return call(named_after(operand_type(instruction, 0).scalar), arguments(instruction));
+      default: return call(named_after(type), arguments(instruction));
+    }
+  }
+
+  Expression literal(Type type, std::uint64_t bits) {
+    if (type.is_vector()) {
+      const Type storage = storage_of(type);
+      for (int width = bits_of(type.scalar); width < bits_of(storage.scalar); width *= 2) {
+        bits |= bits << width;
+      }
+      Expression lane = literal(storage.scalar, bits);
+      if (!storage.is_vector()) return lane;
+      return vector(storage,
+                    fmt::to_string(fmt::join(std::vector(storage.lanes, lane.text), ", ")));
+    }
+    switch (type.scalar) {
+      case Scalar::Bool: return {bits != 0 ? "true" : "false"};
+      case Scalar::U32: return {bits < 32 ? fmt::format("{}u", bits) : fmt::format("{:#x}u", bits)};
+      case Scalar::I32:
+      case Scalar::I64: {
+        const std::int64_t number = as_integer(type.scalar, bits);
+        // C has no literal for the most negative integer.
+        if (number < -0x7fffffff) return cast(type, fmt::format("{:#x}ull", bits));
+        return {fmt::format("{}{}", number, type == Scalar::I64 ? "ll" : ""), number < 0};
+      }
+      case Scalar::F32: {
+        const float number = as_float(Scalar::F32, bits);
+        if (!std::isfinite(number)) return call("bitcast_u32_f32", literal(Scalar::U32, bits).text);
+        return {fmt::format("{:#}f", number), std::signbit(number)};
+      }
+      default: return cast(type, fmt::format("{:#x}", bits));
+    }
+  }
+
+  Expression conversion(const Instruction& instruction) {
+    Type from = operand_type(instruction, 0);
+    Type to = instruction.type;
+    const Expression& value = operand(instruction, 0);
+    if (instruction.op == Op::Bitcast) {
+      from = storage_of(from);
+      to = storage_of(to);
+    }
+    if (from == to) return value;
+    if (is_integer(from.scalar) && (is_integer(to.scalar) || instruction.op == Op::Convert)) {
+      return cast(to, value.nested());
+    }
+    return call(fmt::format("{}_{}_{}", to_string(instruction.op), to_string(from), to_string(to)),
+                value.text);
+  }
+
+  Expression load(const Instruction& instruction) {
+    // Streaming is a hint, so a dialect may lack it for some widths.
+    const std::string name = "load_streaming_" + to_string(storage_of(instruction.type));
+    if (instruction.get<Access>().streaming && preamble_.has_intrinsic(name)) {
+      return call(name, address(instruction));
+    }
+    return {place(instruction, instruction.type)};
+  }
+
+  // The lvalue that a load or a store of `type` accesses.
+  std::string place(const Instruction& instruction, Type type) {
+    const Memory& array = memory(instruction);
+    if (type == array.element) {
+      return fmt::format("{}[{}]", array.name, operand(instruction, 0).text);
+    }
+    return fmt::format("*({})({})", pointer(array, type), address(instruction));
+  }
+
+  std::string address(const Instruction& instruction) const {
+    return fmt::format("{} + {}", memory(instruction).name, operand(instruction, 0).nested());
+  }
+
+  std::string pointer(const Memory& array, Type type) {
+    return fmt::format("{}{}*", array.space == Space::Input ? "const " : "", preamble_.type(type));
+  }
+
+  Expression cast(Type type, std::string_view text) {
+    return {fmt::format("({}){}", preamble_.type(type), text)};
+  }
+
+  Expression vector(Type type, const std::string& lanes) {
+    return {fmt::format(fmt::runtime(dialect_.vector_literal),
+                        fmt::arg("type", preamble_.type(type)), fmt::arg("lanes", lanes))};
+  }
+
+  Expression call(const std::string& name, const std::string& arguments) {
+    preamble_.use_intrinsic(name);
+    return {fmt::format("{}({})", name, arguments)};
+  }
+
+  std::string arguments(const Instruction& instruction) const {
+    std::vector<std::string_view> texts;
+    texts.reserve(instruction.operands.size());
+    for (const ValueId id : instruction.operands) texts.emplace_back(values_[id].expression.text);
+    return fmt::to_string(fmt::join(texts, ", "));
+  }
+
+  const Expression& operand(const Instruction& instruction, int index) const {
+    return values_[instruction.operands[index]].expression;
+  }
+  Type operand_type(const Instruction& instruction, int index) const {
+    return kernel_.value_types[instruction.operands[index]];
+  }
+  const Memory& memory(const Instruction& instruction) const {
+    return kernel_.memories[instruction.get<Access>().memory];
+  }
+  std::string variable(VariableRef ref) const {
+    return fmt::format("{}_{}", kernel_.variables[ref.index].name, ref.index);
+  }
+
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    body_.append(2 * depth_, ' ');
+    body_ += fmt::format(format, std::forward<Args>(args)...);
+    body_ += '\n';
+  }
+  void open(const std::string& header) {
+    line("{} {{", header);
+    ++depth_;
+  }
+  void close() {
+    --depth_;
+    line("}}");
+  }
+
+  const Kernel& kernel_;
+  const Dialect& dialect_;
+  Preamble preamble_;
+  std::vector<ValueState> values_;
+  std::string body_;
+  std::size_t depth_ = 0;
+  int next_name_ = 0;
+};
+
+}  // namespace
+
+std::string print_c(const Kernel& kernel, const Dialect& dialect) {
+  return Printer(kernel, dialect).print();
+}
+
+}  // namespace kiln::codegen

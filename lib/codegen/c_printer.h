@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "lib/codegen/dialect.h"
+#include "lib/ir/ir.h"
+
+namespace kiln::codegen {
+
+/// Prints a kernel that was lowered for a GPU as source that includes no header.
+std::string print_c(const ir::Kernel& kernel, const Dialect& dialect);
+
+}  // namespace kiln::codegen

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+namespace kiln::codegen {
+
+/// A function that generated source may call. It is printed only if it is called.
+struct Intrinsic {
+  std::string_view name;
+  std::string_view definition;  ///< After `Dialect::function_prefix`.
+};
+
+/// How one language of the C family spells what the IR needs. Fields with braces are format
+/// strings.
+///
+/// Source names its types as the IR does. `f16`, `bf16` and vectors of them are integers or vectors
+/// of integers of the same size, and the lanes of a vector are `s0`, `s1` and so on. An operation
+/// that C lacks calls the intrinsic named after it and its type, such as `fma_f32`, `sub_f16x2`,
+/// `convert_f32_f16` or `load_streaming_u32x4`.
+struct Dialect {
+  std::string_view name;
+  std::string_view kernel_prefix;  ///< `{threads}`
+  std::string_view function_prefix;
+  std::string_view vector_type;  ///< Declares `{name}` of `{bytes}` with `{lanes}` of `{element}`.
+  std::string_view vector_literal;  ///< A `{type}` from a list of `{lanes}`.
+  std::string_view shared_prefix;
+  std::string_view private_prefix;
+  std::string_view thread_index;
+  std::array<std::string_view, 2> block_index;
+  std::string_view barrier;
+  std::string_view keep_rolled;  ///< Goes before a loop.
+  std::span<const Intrinsic> intrinsics;
+};
+
+}  // namespace kiln::codegen
