@@ -1,0 +1,27 @@
+#pragma once
+
+// Turns packed codes into floats. The result, `code - zero`, is exact; the caller applies the scale
+// to sums of products.
+//
+// No conversion instruction is needed. A code left where it lies in the mantissa, under the
+// exponent that gives its lowest bit the value 1, is the float `2^e + code`. Subtracting
+// `2^e + zero` finishes the job.
+
+#include <optional>
+
+#include "lib/ir/builder.h"
+
+namespace kiln::ops {
+
+struct Decoder {
+  int bits;
+  std::optional<ir::Value> zero;  ///< An integer for each word; if absent, `2^(bits - 1)`.
+
+  /// Code `index` of each u32 in `words`, as f32.
+  ir::Value single(ir::Value words, int index) const;
+
+  /// Code `index` of each half of the u32 `word`, as two f16 or bf16.
+  ir::Value pair(ir::Value word, int index, ir::Scalar scalar) const;
+};
+
+}  // namespace kiln::ops

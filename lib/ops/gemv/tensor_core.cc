@@ -1,0 +1,92 @@
+// Weights are the 16-row operand of the matrix instruction and rows of x its 8 columns, so up to
+// eight rows cost the same as one. A team is a warp. Its weights go from memory straight to
+// registers, already in the order of the instruction's fragments:
+//
+//                  step 0   step 1   step 2   step 3   step 4  ...
+//     16 channels  warp 0   warp 1   warp 2   warp 0   warp 1  ...   -> sums in shared memory
+//
+// There are no atomics and no workspace, and the order of summation is fixed.
+
+#include "lib/ops/gemv/kernels.h"
+#include "lib/ops/gemv/team.h"
+
+namespace kiln::ops {
+namespace {
+
+using namespace ir;
+
+constexpr int kColumns = 8;  // Rows of x in one instruction.
+constexpr int kDepth = 16;   // Its extent along K.
+
+// The A operand of the instruction that starts at `k` within a step.
+Value weight_fragment(const TileWeights& weights, const WeightLayout& layout, int k, Scalar dtype) {
+  const int pairs_per_word = layout.codes_per_word() / 2;
+  std::vector<Value> pairs;
+  for (int pair = k / 4; pair < k / 4 + 4; ++pair) {
+    const Decoder decoder = weights.decoder(layout.type.format.bits, k / layout.run(), pair % 2);
+    const Value word = weights.word(pair / pairs_per_word);
+    pairs.push_back(bitcast(decoder.pair(word, pair % pairs_per_word, dtype), Scalar::U32));
+  }
+  return bitcast(concat(pairs), {dtype, 8});
+}
+
+// The B operand of instruction `index` of those that `x` was loaded for.
+Value x_fragment(Value x, int index) {
+  return bitcast(slice(bitcast(x, storage_of(x.type)), 2 * index, 2), {x.type.scalar, 4});
+}
+
+}  // namespace
+
+Kernel tensor_core_gemv(const Gemv& op, const GemvSchedule& schedule) {
+  Builder b(kGemvEntry, schedule.threads());
+  const GemvBlock block(b, op, schedule);
+  const Team team(block, 2, 4);
+  const WeightLayout& layout = schedule.layout;
+  const Value quad = team.lane() % 4;
+  const int span = layout.fragment_span();
+
+  // Lanes 0 and 1 of a sum are the thread's first channel in two rows, lanes 2 and 3 its second.
+  const int batches = schedule.rows / kColumns;
+  const std::vector<Var> totals = block.accumulators("total", schedule.tiles * batches, 4);
+  std::vector<Value> x_rows(batches);
+  for (int batch = 0; batch < batches; ++batch) {
+    x_rows[batch] = block.x_row(batch * kColumns + team.lane() / 4);
+  }
+
+  team.walk([&](const Step& step) {
+    for (int run = 0; run < layout.step / layout.run(); ++run) {
+      std::vector<Value> sums(totals.size(), b.constant({Scalar::F32, 4}, 0));
+      std::vector<Value> x(batches);
+      for (int k = run * layout.run(); k < (run + 1) * layout.run(); k += kDepth) {
+        const int within_load = k % (4 * span) / kDepth;
+        for (int batch = 0; batch < batches && within_load == 0; ++batch) {
+          x[batch] = step.load_x(x_rows[batch], k + quad * span, span);
+        }
+        for (int tile = 0; tile < schedule.tiles; ++tile) {
+          const Value weights = weight_fragment(step.tiles[tile], layout, k, block.x().element);
+          for (int batch = 0; batch < batches; ++batch) {
+            Value& sum = sums[tile * batches + batch];
+            sum = matrix_multiply(weights, x_fragment(x[batch], within_load), sum);
+          }
+        }
+      }
+      for (int i = 0; i < std::ssize(totals); ++i) {
+        const Value s = convert(step.tiles[i / batches].runs[run].scales, Scalar::F32);
+        totals[i].set(fma(sums[i], concat(std::vector{s[0], s[0], s[1], s[1]}), totals[i].get()));
+      }
+    }
+  });
+
+  for (int i = 0; i < std::ssize(totals); ++i) {
+    const Value total = totals[i].get();
+    for (int row = 0; row < 2; ++row) {
+      block.put_sums(team.split(), i % batches * kColumns + quad * 2 + row,
+                     i / batches * layout.tile_channels + team.channel(),
+                     concat(std::vector{total[row], total[2 + row]}));
+    }
+  }
+  block.finish();
+  return std::move(b).finish();
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,105 @@
+#include "lib/ops/program.h"
+
+#include <algorithm>
+
+#include "lib/ops/activation.h"
+#include "lib/ops/description.h"
+#include "lib/ops/gemv/kernels.h"
+#include "lib/support/error.h"
+#include "lib/target/target.h"
+
+namespace kiln {
+namespace {
+
+std::vector<Family> families_of(const Gemv& op, const Target& target) {
+  return gemv_families(op, target);
+}
+
+std::vector<Family> families_of(const Activation& op, const Target& target) {
+  return {schedule_activation(op, target).family};
+}
+
+std::string name_of(const Operation& op) {
+  return std::visit([](const auto& alternative) { return to_string(alternative); }, op);
+}
+
+Family choose_family(const Operation& op, const Target& target, const CompileOptions& options) {
+  const std::vector<Family> offered = families(op, target);
+  if (offered.empty()) {
+    fail(ErrorCode::Unsupported,
+         "the blocks of {} have too few threads or too little shared memory for {}",
+         target.device_name, name_of(op));
+  }
+  const Family family = options.family.value_or(offered.front());
+  if (std::ranges::find(offered, family) == offered.end()) {
+    fail(ErrorCode::Unsupported, "the {} family cannot run {} on {}; the {} family can",
+         to_string(family), name_of(op), target.arch_name(), to_string(offered.front()));
+  }
+  return family;
+}
+
+std::vector<ops::Program> programs_of(const Gemv& op, const Target& target, Family family) {
+  const auto kernel = family == Family::TensorCore ? ops::tensor_core_gemv
+                      : family == Family::Portable ? ops::portable_gemv
+                                                   : ops::cpu_gemv;
+  std::vector<ops::Program> programs;
+  for (const GemvSchedule& schedule : schedule_gemv(op, target, family)) {
+    programs.push_back({to_string(op), ops::kGemvEntry, family, to_string(schedule),
+                        schedule.threads(), schedule.blocks(), schedule.rows,
+                        [=] { return kernel(op, schedule); }});
+  }
+  return programs;
+}
+
+std::vector<ops::Program> programs_of(const Activation& op, const Target& target, Family family) {
+  const ActivationSchedule schedule = schedule_activation(op, target);
+  return {{to_string(op), ops::kActivationEntry, family, to_string(schedule), schedule.threads(),
+           schedule.blocks, schedule.rows, [=] { return ops::activation_kernel(op, schedule); }}};
+}
+
+}  // namespace
+
+std::string_view to_string(Family family) {
+  switch (family) {
+    case Family::TensorCore: return "tensor-core";
+    case Family::Portable: return "portable";
+    case Family::CpuVector: return "cpu-vector";
+  }
+  fail(ErrorCode::InvalidArgument, "{} is not a Family", static_cast<int>(family));
+}
+
+std::vector<Family> families(const Operation& op, const Target& target) {
+  validate(target);
+  require_compilable(target);
+  return std::visit(
+      [&](const auto& alternative) {
+        validate(alternative);
+        return families_of(alternative, target);
+      },
+      op);
+}
+
+std::vector<ops::Program> ops::plan(const Operation& op, const Target& target,
+                                    const CompileOptions& options) {
+  require(options.max_rows >= 0, "max_rows is {}, but cannot be negative", options.max_rows);
+  const Family family = choose_family(op, target, options);
+  std::vector<Program> programs = std::visit(
+      [&](const auto& alternative) { return programs_of(alternative, target, family); }, op);
+  while (programs.size() > 1 && programs[programs.size() - 2].rows >= options.max_rows) {
+    programs.pop_back();
+  }
+  for (const Program& program : programs) {
+    if (target.is_gpu() && program.blocks > target.gpu().max_grid[0]) {
+      fail(ErrorCode::Unsupported, "{} needs {} blocks, but the grid of {} holds {}", program.name,
+           program.blocks, target.device_name, target.gpu().max_grid[0]);
+    }
+  }
+  return programs;
+}
+
+WeightLayout ops::weight_layout(const Gemv& op, const Target& target,
+                                const CompileOptions& options) {
+  return schedule_gemv(op, target, choose_family(op, target, options)).front().layout;
+}
+
+}  // namespace kiln
