@@ -1,2 +1,14 @@
-kiln_add_folder(kiln_targets)
+file(GLOB sources CONFIGURE_DEPENDS *.cc */*.cc)
+add_library(kiln_targets OBJECT ${sources})
 target_link_libraries(kiln_targets PUBLIC kiln_runtime)
+
+if(KILN_WITH_LLVM)
+  find_package(LLVM 19.1 CONFIG REQUIRED HINTS /usr/lib/llvm-19)
+  # The static libraries: a shared LLVM could be replaced by another copy in the host's process.
+  llvm_map_components_to_libnames(llvm_libraries orcjit passes irreader x86codegen aarch64codegen)
+  target_sources(kiln_targets PRIVATE cpu/llvm/compile.cc cpu/llvm/link.cc)
+  target_include_directories(kiln_targets SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+  target_link_libraries(kiln_targets PRIVATE ${llvm_libraries})
+else()
+  target_sources(kiln_targets PRIVATE cpu/llvm/absent.cc)
+endif()

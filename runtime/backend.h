@@ -1,0 +1,114 @@
+#pragma once
+
+// What a backend implements. Every method may be called from several threads at once.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "kiln/device.h"
+#include "kiln/target.h"
+
+#include "lib/ir/ir.h"
+#include "runtime/cache.h"
+
+namespace kiln::runtime {
+
+/// Turns IR into a binary, with no device.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  /// For a kernel that `ir::lower` prepared for `target`. It needs no vendor library.
+  virtual std::string source(const ir::Kernel& kernel, const Target& target) const = 0;
+  /// The compiler's version and options, for the cache key.
+  virtual std::string identity(const Target& target) const = 0;
+  virtual Code compile(const std::string& source, const Target& target) const = 0;
+  virtual std::string assembly(const std::string& source, const Target& target) const = 0;
+};
+
+/// A kernel in the forms that a device can load. Each is produced when it is asked for.
+struct Loadable {
+  std::string entry;  ///< The name of its function.
+  int threads = 1;
+  std::function<ir::Kernel()> ir;
+  std::function<std::shared_ptr<const Code>()> binary;
+};
+
+struct Argument {
+  std::uint64_t bits = 0;    ///< A pointer, or a scalar in the low bytes.
+  std::uint64_t extent = 0;  ///< The bytes that the kernel may touch behind a pointer.
+};
+
+inline constexpr std::size_t kMaxArguments = 32;
+
+struct Launch {
+  std::int64_t blocks_x = 1;
+  std::int64_t blocks_y = 1;
+  std::span<const Argument> arguments;
+  StreamHandle stream = nullptr;
+};
+
+/// A loaded kernel.
+class Module {
+ public:
+  virtual ~Module() = default;
+
+  virtual void launch(const Launch& launch) const = 0;
+};
+
+/// An open device. It outlives its modules and its memory.
+class Driver {
+ public:
+  Driver(std::string name, Target target) : name_(std::move(name)), target_(std::move(target)) {}
+  virtual ~Driver() = default;
+
+  const std::string& name() const { return name_; }
+  const Target& target() const { return target_; }
+
+  /// `size` is not 0.
+  virtual void* allocate(std::size_t size) = 0;
+  virtual void release(void* memory) noexcept = 0;
+  virtual void write(void* destination, std::span<const std::byte> source) = 0;
+  virtual void read(const void* source, std::span<std::byte> destination) = 0;
+  virtual void synchronize() = 0;
+
+  virtual std::unique_ptr<Module> load(const Loadable& kernel) = 0;
+
+  /// Returns a function that runs what `enqueue` launches and gives its time in microseconds.
+  virtual std::function<double()> record(std::function<void(StreamHandle)> enqueue) = 0;
+
+ private:
+  std::string name_;
+  Target target_;
+};
+
+/// A backend's entry points. Any of them may be null.
+struct Backend {
+  /// Starts the names of its devices, and is the `device_kind()` of the targets it compiles for.
+  std::string_view name;
+  /// The target for a lower-case spec, or nothing if the spec is another backend's.
+  std::optional<Target> (*describe)(std::string_view spec) = nullptr;
+  const Compiler& (*compiler)() = nullptr;
+  /// The names of the devices that are present. Throws `Unavailable` rather than return none.
+  std::vector<std::string> (*devices)() = nullptr;
+  /// `selector` is what follows the colon in a device's name.
+  std::shared_ptr<Driver> (*open)(std::string_view selector,
+                                  const DeviceOptions& options) = nullptr;
+};
+
+// The targets folder defines these three.
+
+/// In the order in which "auto" tries them.
+std::span<const Backend> backends();
+Target host_target();
+std::shared_ptr<Driver> simulate(const Target& target);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,99 @@
+#include "kiln/device.h"
+
+#include "lib/support/error.h"
+#include "runtime/log.h"
+#include "runtime/registry.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+
+// The first device that is present. Once one is found, its failures are reported, not passed over.
+std::string first_device() {
+  std::string reasons;
+  for (const runtime::Backend& backend : runtime::backends()) {
+    if (backend.devices == nullptr) continue;
+    try {
+      return backend.devices().front();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::Unavailable) throw;
+      runtime::log(LogLevel::Info, fmt::format("no {} device: {}", backend.name, error.what()));
+      reasons += fmt::format("; {}: {}", backend.name, error.what());
+    }
+  }
+  fail(ErrorCode::Unavailable, "there is no device{}", reasons);
+}
+
+void check_range(std::size_t offset, std::size_t count, std::size_t size) {
+  require(offset <= size && count <= size - offset,
+          "{} bytes at offset {} do not lie within a buffer of {} bytes", count, offset, size);
+}
+
+}  // namespace
+
+Device::Device(std::shared_ptr<runtime::Driver> driver) : driver_(std::move(driver)) {}
+
+Device Device::open(std::string_view name, const DeviceOptions& options) {
+  require(options.threads >= 0 && options.threads <= kMaxThreads,
+          "threads is {}, but must be between 1 and {}, or 0 for one per core", options.threads,
+          kMaxThreads);
+  std::string normal = runtime::normalize_name(name);
+  if (normal == "auto") normal = first_device();
+
+  const std::size_t colon = normal.find(':');
+  const runtime::Backend* backend = runtime::find_backend(normal.substr(0, colon));
+  require(backend != nullptr, "unknown device '{}'; use auto, cpu, cuda:N or sim:<target>", name);
+  if (backend->open == nullptr) {
+    fail(ErrorCode::Unavailable, "cannot open '{}': this build of Kiln does not run {} devices",
+         name, backend->name);
+  }
+  return Device(backend->open(colon == std::string::npos ? "" : normal.substr(colon + 1), options));
+}
+
+Device Device::simulate(const Target& target) { return Device(runtime::simulate(target)); }
+
+std::vector<DeviceInfo> Device::list() {
+  std::vector<DeviceInfo> list;
+  for (const runtime::Backend& backend : runtime::backends()) {
+    if (backend.devices == nullptr) continue;
+    try {
+      for (const std::string& name : backend.devices()) {
+        list.push_back({name, true, open(name).target().device_name});
+      }
+    } catch (const Error& error) {
+      list.push_back({std::string(backend.name), false, error.what()});
+    }
+  }
+  return list;
+}
+
+const std::string& Device::name() const { return driver_->name(); }
+
+const Target& Device::target() const { return driver_->target(); }
+
+void Device::synchronize() const { driver_->synchronize(); }
+
+Buffer::Buffer(const Device& device, std::size_t size) : device_(device), size_(size) {
+  if (size == 0) return;
+  const std::shared_ptr<runtime::Driver>& driver = device.driver();
+  memory_.reset(driver->allocate(size), [driver](void* memory) { driver->release(memory); });
+}
+
+Buffer::Buffer(const Device& device, std::span<const std::byte> contents)
+    : Buffer(device, contents.size()) {
+  write(contents);
+}
+
+void Buffer::write(std::span<const std::byte> source, std::size_t offset) const {
+  check_range(offset, source.size(), size_);
+  if (!source.empty()) device_.driver()->write(static_cast<std::byte*>(data()) + offset, source);
+}
+
+void Buffer::read(std::span<std::byte> destination, std::size_t offset) const {
+  check_range(offset, destination.size(), size_);
+  if (destination.empty()) return;
+  device_.driver()->read(static_cast<const std::byte*>(data()) + offset, destination);
+}
+
+}  // namespace kiln

@@ -1,0 +1,38 @@
+#include "runtime/host_driver.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+
+#include "lib/support/error.h"
+
+namespace kiln::runtime {
+
+void* HostDriver::allocate(std::size_t size) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, 256, size) != 0) {
+    fail(ErrorCode::Device, "{} is out of memory: cannot allocate {} bytes", name(), size);
+  }
+  return memory;
+}
+
+void HostDriver::release(void* memory) noexcept { std::free(memory); }
+
+void HostDriver::write(void* destination, std::span<const std::byte> source) {
+  std::memcpy(destination, source.data(), source.size());
+}
+
+void HostDriver::read(const void* source, std::span<std::byte> destination) {
+  std::memcpy(destination.data(), source, destination.size());
+}
+
+std::function<double()> HostDriver::record(std::function<void(StreamHandle)> enqueue) {
+  return [enqueue = std::move(enqueue)] {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = Clock::now();
+    enqueue(nullptr);
+    return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+  };
+}
+
+}  // namespace kiln::runtime

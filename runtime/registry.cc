@@ -1,0 +1,46 @@
+#include "runtime/registry.h"
+
+#include <algorithm>
+
+#include "lib/support/error.h"
+
+namespace kiln {
+
+const runtime::Backend* runtime::find_backend(std::string_view name) {
+  const auto found = std::ranges::find(backends(), name, &Backend::name);
+  return found == backends().end() ? nullptr : &*found;
+}
+
+const runtime::Compiler& runtime::compiler_for(const Target& target) {
+  const Backend* backend = find_backend(target.device_kind());
+  if (backend == nullptr || backend->compiler == nullptr) {
+    fail(ErrorCode::Unavailable, "this build of Kiln has no compiler for {}", target.arch_name());
+  }
+  return backend->compiler();
+}
+
+std::string runtime::normalize_name(std::string_view name) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  name.remove_prefix(std::min(name.find_first_not_of(kBlanks), name.size()));
+  std::string result(name.substr(0, name.find_last_not_of(kBlanks) + 1));
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return result;
+}
+
+Target Target::parse(std::string_view spec) {
+  const std::string name = runtime::normalize_name(spec);
+  for (const runtime::Backend& backend : runtime::backends()) {
+    if (backend.describe == nullptr) continue;
+    if (std::optional<Target> target = backend.describe(name)) return *std::move(target);
+  }
+  fail(ErrorCode::InvalidArgument,
+       "unknown target '{}'; use a spec such as cuda:sm_90, hip:gfx90a, sycl, x86:avx2 or "
+       "arm:neon, or the built-in description h100",
+       spec);
+}
+
+Target Target::host() { return runtime::host_target(); }
+
+}  // namespace kiln

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/backend.h"
+
+namespace kiln::runtime {
+
+/// Null if there is none of that name.
+const Backend* find_backend(std::string_view name);
+
+/// Throws if no backend compiles for `target`.
+const Compiler& compiler_for(const Target& target);
+
+/// A device's name or a target's spec as backends take it: trimmed and in lower case.
+std::string normalize_name(std::string_view name);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,25 @@
+#include "runtime/size_classes.h"
+
+#include "lib/support/error.h"
+#include "runtime/jit.h"
+
+namespace kiln::runtime {
+
+SizeClasses::SizeClasses(const Device& device, const Operation& op, const CompileOptions& options)
+    : device_(device), max_rows_(options.max_rows) {
+  const Target& target = device.target();
+  if (target.is_gpu()) max_blocks_y_ = std::min(max_blocks_y_, target.gpu().max_grid[1]);
+  for (const ops::Program& program : ops::plan(op, target, options)) {
+    LoadedProgram loaded = load(program, *device.driver());
+    classes_.push_back({program.blocks, program.rows, std::move(loaded.module)});
+    info_.push_back(std::move(loaded.info));
+  }
+}
+
+void SizeClasses::check_rows(std::int64_t rows) const {
+  require(rows >= 0 && rows <= max_rows_,
+          "rows is {}, but must be between 0 and {}, the max_rows that the kernel was compiled for",
+          rows, max_rows_);
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kiln/kernel.h"
+
+#include "lib/support/math.h"
+#include "runtime/backend.h"
+
+namespace kiln::runtime {
+
+/// An operation's kernels, loaded on a device, and the choice among them by the number of rows.
+class SizeClasses {
+ public:
+  SizeClasses(const Device& device, const Operation& op, const CompileOptions& options);
+
+  const Device& device() const { return device_; }
+  const std::vector<KernelInfo>& info() const { return info_; }
+
+  /// Throws unless `rows` is between 0 and the bound given at compile time.
+  void check_rows(std::int64_t rows) const;
+
+  /// `arguments(first, count)` gives the arguments for a range of rows. There is one range, unless
+  /// the rows are more than a grid holds.
+  template <typename Arguments>
+  void launch(std::int64_t rows, const LaunchOptions& options, const Arguments& arguments) const {
+    const Class& chosen = *std::find_if(classes_.begin(), classes_.end() - 1,
+                                        [&](const Class& each) { return rows <= each.rows; });
+    const std::int64_t most = max_blocks_y_ * chosen.rows;
+    for (std::int64_t first = 0; first < rows; first += most) {
+      const std::int64_t count = std::min(most, rows - first);
+      chosen.module->launch(
+          {chosen.blocks, ceil_div(count, chosen.rows), arguments(first, count), options.stream});
+    }
+  }
+
+ private:
+  struct Class {
+    std::int64_t blocks;
+    std::int64_t rows;
+    std::unique_ptr<Module> module;
+  };
+
+  Device device_;
+  std::int64_t max_rows_;
+  std::int64_t max_blocks_y_ = 65535;  // Also keeps the row index of a kernel within 32 bits.
+  std::vector<Class> classes_;
+  std::vector<KernelInfo> info_;
+};
+
+}  // namespace kiln::runtime

@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "lib/support/error.h"
+#include "runtime/host_driver.h"
+#include "targets/cpu/backend.h"
+#include "targets/cpu/llvm/llvm.h"
+#include "targets/cpu/thread_pool.h"
+
+namespace kiln::cpu {
+namespace {
+
+// Blocks along y come first: they use the same weights, which are then still in the cache.
+class Blocks final : public Job {
+ public:
+  Blocks(const LinkedKernel& kernel, const runtime::Launch& launch)
+      : kernel_(kernel), blocks_y_(launch.blocks_y) {
+    for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+      arguments_.at(i) = launch.arguments[i].bits;
+    }
+  }
+
+  void run(std::int64_t begin, std::int64_t end) const noexcept override {
+    for (std::int64_t block = begin; block < end; ++block) {
+      kernel_.run_block(arguments_.data(), static_cast<std::int32_t>(block / blocks_y_),
+                        static_cast<std::int32_t>(block % blocks_y_));
+    }
+  }
+
+ private:
+  const LinkedKernel& kernel_;
+  std::int64_t blocks_y_;
+  std::array<std::uint64_t, runtime::kMaxArguments> arguments_{};
+};
+
+class CpuModule final : public runtime::Module {
+ public:
+  CpuModule(const runtime::Loadable& kernel, ThreadPool& pool)
+      : kernel_(link(*kernel.binary(), kernel.entry)), pool_(pool) {}
+
+  void launch(const runtime::Launch& launch) const override {
+    pool_.run(Blocks(kernel_, launch), launch.blocks_x * launch.blocks_y);
+  }
+
+ private:
+  LinkedKernel kernel_;
+  ThreadPool& pool_;
+};
+
+class CpuDriver final : public runtime::HostDriver {
+ public:
+  CpuDriver(const Target& target, int threads) : HostDriver("cpu", target), threads_(threads) {}
+
+  std::unique_ptr<runtime::Module> load(const runtime::Loadable& kernel) override {
+    return std::make_unique<CpuModule>(kernel, pool());
+  }
+
+ private:
+  // Started with the first kernel, so that merely asking for the target starts no thread.
+  ThreadPool& pool() {
+    const std::scoped_lock lock(mutex_);
+    if (!pool_) pool_.emplace(threads_);
+    return *pool_;
+  }
+
+  int threads_;
+  std::mutex mutex_;
+  std::optional<ThreadPool> pool_;
+};
+
+// The host, or a target whose code the host can run.
+Target runnable_target(std::string_view spec) {
+  Target host = host_target();
+  if (spec.empty() || spec == "0") return host;
+  const std::optional<Target> target = describe(spec);
+  require(target.has_value(), "'cpu:{}' is not a device; use cpu, or cpu:<spec> such as cpu:x86",
+          spec);
+  if (target->arch != host.arch || !std::ranges::includes(host.features, target->features)) {
+    fail(ErrorCode::Unavailable, "this processor cannot run code for {}", spec);
+  }
+  return *target;
+}
+
+}  // namespace
+
+std::vector<std::string> devices() {
+  llvm_version();  // Throws in a build without LLVM.
+  return {"cpu"};
+}
+
+std::shared_ptr<runtime::Driver> open(std::string_view selector, const DeviceOptions& options) {
+  const int threads = options.threads > 0 ? options.threads : host_target().cpu().cores;
+  return std::make_shared<CpuDriver>(runnable_target(selector), threads);
+}
+
+}  // namespace kiln::cpu

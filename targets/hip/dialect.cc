@@ -1,0 +1,45 @@
+#include "targets/hip/dialect.h"
+
+namespace kiln::hip {
+namespace {
+
+// clang-format off
+constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
+{"bitcast_f32_u32", "u32 bitcast_f32_u32(f32 a) { return __builtin_bit_cast(u32, a); }"},
+{"bitcast_f32_i32", "i32 bitcast_f32_i32(f32 a) { return __builtin_bit_cast(i32, a); }"},
+{"bitcast_u32_f32", "f32 bitcast_u32_f32(u32 a) { return __builtin_bit_cast(f32, a); }"},
+{"bitcast_i32_f32", "f32 bitcast_i32_f32(i32 a) { return __builtin_bit_cast(f32, a); }"},
+{"fma_f32", "f32 fma_f32(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }"},
+{"convert_f16_f32", "f32 convert_f16_f32(u16 a) { return __builtin_bit_cast(_Float16, a); }"},
+{"convert_f32_f16", "u16 convert_f32_f16(f32 a) { return __builtin_bit_cast(u16, (_Float16)a); }"},
+{"and_or_u32", "u32 and_or_u32(u32 a, u32 b, u32 c) { return (a & b) | c; }"},
+{"shuffle_xor_f32", "f32 shuffle_xor_f32(f32 a, i32 mask) { return __shfl_xor(a, mask); }"},
+{"shuffle_xor_u32", "u32 shuffle_xor_u32(u32 a, i32 mask) { return __shfl_xor(a, mask); }"},
+{"shuffle_xor_i32", "i32 shuffle_xor_i32(i32 a, i32 mask) { return __shfl_xor(a, mask); }"},
+{"load_streaming_u32x4", R"(u32x4 load_streaming_u32x4(const void* p) {
+  return __builtin_nontemporal_load((const u32x4*)p);
+})"},
+});
+// clang-format on
+
+}  // namespace
+
+const codegen::Dialect& dialect() {
+  static constexpr codegen::Dialect kDialect = {
+      .name = "HIP",
+      .kernel_prefix = "extern \"C\" __global__ void __launch_bounds__({threads})",
+      .function_prefix = "static __device__ inline",
+      .vector_type = "typedef {element} {name} __attribute__((ext_vector_type({bytes} / 4)));",
+      .vector_literal = "{type}{{{lanes}}}",
+      .shared_prefix = "alignas(16) __shared__",
+      .private_prefix = "alignas(16)",
+      .thread_index = "threadIdx.x",
+      .block_index = {"blockIdx.x", "blockIdx.y"},
+      .barrier = "__syncthreads()",
+      .keep_rolled = "#pragma unroll 1",
+      .intrinsics = kIntrinsics,
+  };
+  return kDialect;
+}
+
+}  // namespace kiln::hip

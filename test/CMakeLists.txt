@@ -1,0 +1,28 @@
+find_package(GTest 1.12 REQUIRED)
+find_package(glog REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_library(KILN_RAPIDCHECK rapidcheck REQUIRED)
+
+# One program, since each would link LLVM again. It takes the library's objects, not the shared
+# library, to reach what that hides.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(kiln_tests ${sources})
+target_link_libraries(kiln_tests PRIVATE
+  kiln_lib kiln_runtime kiln_targets kiln_conformance
+  GTest::gmock glog::glog nlohmann_json::nlohmann_json ${KILN_RAPIDCHECK})
+target_compile_definitions(kiln_tests PRIVATE
+  KILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KILN_PROGRAM="$<TARGET_FILE:kiln_program>")
+# Tests compile twice as fast like this, and their own speed does not matter.
+target_compile_options(kiln_tests PRIVATE -O0)
+add_dependencies(kiln_tests kiln_program)
+
+include(GoogleTest)
+gtest_discover_tests(kiln_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+
+foreach(example quick_start cuda_graph)
+  if(TARGET kiln_example_${example})
+    add_test(NAME Example.${example} COMMAND kiln_example_${example})
+    set_tests_properties(Example.${example} PROPERTIES
+      SKIP_RETURN_CODE 77 ENVIRONMENT KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/example-cache)
+  endif()
+endforeach()
