@@ -48,8 +48,8 @@ struct Result {
   std::optional<Family> family{};  ///< Empty if no family of the device takes the case.
   std::string failure{};           ///< What went wrong; empty if the case passed.
   double tolerance_used = 0;       ///< The largest error of an element, over what it is allowed.
-  double relative_l2_error = 0;
-  double milliseconds = 0;  ///< Compilation included.
+  double relative_l2_error = 0;    ///< Measured for random values only.
+  double milliseconds = 0;         ///< Compilation included.
 
   bool passed() const { return failure.empty(); }
 };

@@ -1,0 +1,29 @@
+#pragma once
+
+// f32, f16 and bf16, from their definitions. These conversions share nothing with the library's,
+// so that a fault in those cannot hide itself.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kiln/dtype.h"
+
+namespace kiln::conformance {
+
+/// The bits of the nearest value of `dtype`; ties go to even.
+std::uint32_t encode(double value, DType dtype);
+double decode(std::uint32_t bits, DType dtype);
+
+/// The same for arrays, as they lie in memory.
+std::vector<std::byte> encode_all(std::span<const double> values, DType dtype);
+std::vector<double> decode_all(std::span<const std::byte> bytes, DType dtype);
+
+inline double round_to(double value, DType dtype) { return decode(encode(value, dtype), dtype); }
+
+/// The spacing of `dtype` at a finite value.
+double ulp(double value, DType dtype);
+double largest_finite(DType dtype);
+
+}  // namespace kiln::conformance
