@@ -1,0 +1,6 @@
+find_package(fmt 9 REQUIRED)
+
+# Only Kiln's headers are linked here, so that each program chooses the Kiln that it times.
+add_library(kiln_benchmark STATIC activation.cc chain.cc copies.cc feed_forward.cc gemv.cc method.cc)
+target_include_directories(kiln_benchmark PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(kiln_benchmark PUBLIC kiln_include PRIVATE kiln_conformance fmt::fmt)

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kiln/device.h"
+#include "kiln/kernel.h"
+
+#include "tools/benchmark/benchmark.h"
+#include "tools/benchmark/copies.h"
+#include "tools/conformance/matrix.h"
+
+namespace kiln::benchmark {
+
+struct ChainOptions {
+  std::optional<Family> family{};
+  std::int64_t fewest_copies = 1;
+  /// Whether a pass reads the output of the pass before. If not, all read the chain's input.
+  bool feedback = false;
+};
+
+/// GEMVs on a device, each of which reads the first K columns of the output of the one before.
+/// The first reads a random input.
+class Chain {
+ public:
+  Chain(const Device& device, const std::vector<Gemv>& ops,
+        std::span<const std::int64_t> row_counts, const ChainOptions& options = {});
+
+  /// Gives a step its weights. Every step needs them before the chain runs.
+  void load(std::size_t step, const Weights& weights) const;
+
+  /// One measurement for each row count.
+  std::vector<Measurement> measure() const;
+
+  /// Of as many rows as the largest row count.
+  const conformance::Matrix& input() const { return input_; }
+  /// Runs one pass on all of `input()`.
+  conformance::Matrix evaluate() const;
+
+ private:
+  /// The kernel of every step for one row count, which their last size class therefore serves.
+  struct Batch {
+    std::int64_t rows;
+    std::vector<GemvKernel> kernels;
+  };
+
+  struct Link {
+    Gemv op;
+    Copies weights;
+    std::optional<Buffer> bias;
+    Buffer y;
+  };
+
+  void launch(const Batch& batch, std::int64_t pass, const LaunchOptions& options) const;
+
+  Device device_;
+  bool feedback_;
+  std::vector<Batch> batches_;
+  std::int64_t bytes_ = 0;  ///< Of the packed weights of one pass.
+  std::int64_t copies_ = 0;
+  std::vector<Link> links_;
+  conformance::Matrix input_;
+  std::optional<Buffer> x_;
+};
+
+}  // namespace kiln::benchmark

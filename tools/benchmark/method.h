@@ -1,0 +1,34 @@
+#pragma once
+
+// How everything is timed. A pass is the work that one measurement describes, and a replay is many
+// passes back to back, each on the next copy of the data.
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "kiln/device.h"
+#include "kiln/kernel.h"
+
+namespace kiln::benchmark {
+
+/// Throws unless the device keeps real time, and there are row counts, all of them positive.
+void require_measurable(const Device& device, std::span<const std::int64_t> row_counts);
+
+/// How many copies of `bytes` it takes for a pass to find nothing in the device's caches. The
+/// number is bounded, so the copies of a tiny shape may stay cached.
+std::int64_t copies_to_defeat_caches(const Device& device, std::int64_t bytes);
+
+/// Launches the work of pass number `pass`, counted from 0 in each replay.
+using Pass = std::function<void(std::int64_t pass, const LaunchOptions& options)>;
+
+/// Microseconds per pass.
+struct Times {
+  double work = 0;
+  double read_floor = 0;
+};
+
+Times time_passes(const Device& device, std::int64_t copies, const Pass& work,
+                  const Pass& read_floor);
+
+}  // namespace kiln::benchmark
