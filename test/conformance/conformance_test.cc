@@ -1,0 +1,106 @@
+// The list that `kiln test` runs, as one test for each device and case.
+
+#include "tools/conformance/conformance.h"
+
+#include <algorithm>
+#include <cctype>
+#include <optional>
+#include <ostream>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "kiln/error.h"
+
+namespace kiln::conformance {
+
+// GoogleTest finds this by the argument's namespace. Without it, it prints the case's bytes.
+static void PrintTo(const Case& test, std::ostream* out) { *out << test.name; }
+
+namespace {
+
+std::vector<std::string> device_names() { return {"cpu", "sim:h100", "sim:hip:gfx90a", "cuda:0"}; }
+
+std::string identifier(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return text;
+}
+
+class DeviceTest : public testing::Test {
+ protected:
+  void open_or_skip(const std::string& name) {
+    try {
+      device_ = Device::open(name);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::Unavailable) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  const Device& device() const { return *device_; }
+
+ private:
+  std::optional<Device> device_;
+};
+
+class Conformance : public DeviceTest,
+                    public testing::WithParamInterface<std::tuple<std::string, Case>> {
+  void SetUp() override { open_or_skip(std::get<std::string>(GetParam())); }
+};
+
+TEST_P(Conformance, Passes) {
+  const Case& test = std::get<Case>(GetParam());
+  std::vector<Family> ran;
+  for (const Result& result : run(device(), test)) {
+    ASSERT_TRUE(result.family) << result.failure;
+    EXPECT_TRUE(result.passed()) << to_string(*result.family) << ": " << result.failure;
+    ran.push_back(*result.family);
+  }
+  EXPECT_EQ(ran, families(test.op, device().target()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, Conformance,
+                         testing::Combine(testing::ValuesIn(device_names()),
+                                          testing::ValuesIn(cases())),
+                         [](const auto& instance) {
+                           return identifier(std::get<std::string>(instance.param) + "_" +
+                                             std::get<Case>(instance.param).name);
+                         });
+
+class Coverage : public DeviceTest, public testing::WithParamInterface<std::string> {
+  void SetUp() override { open_or_skip(GetParam()); }
+};
+
+std::set<Family> families_of(const Target& target) {
+  if (target.is_cpu()) return {Family::CpuVector};
+  if (target.has(feature::kMatrix16x8x16)) return {Family::TensorCore, Family::Portable};
+  return {Family::Portable};
+}
+
+TEST_P(Coverage, TheCasesReachEveryFamily) {
+  for (const char* glob : {"*", "gemv/*_invariance", "gemv/*_extreme", "gemv/*_swiglu*"}) {
+    std::set<Family> reached;
+    for (const Case& test : cases(glob)) {
+      for (const Family family : families(test.op, device().target())) reached.insert(family);
+    }
+    EXPECT_EQ(reached, families_of(device().target())) << glob;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, Coverage, testing::ValuesIn(device_names()),
+                         [](const auto& instance) { return identifier(instance.param); });
+
+TEST(Runner, AnErrorFailsTheCaseAndIsNotThrown) {
+  const Case bad{"bad", Gemv{.weights = {16, 64, {.bits = 4, .group = 24}}}};
+  const std::vector<Result> results = run(Device::open("sim:h100"), bad);
+  ASSERT_FALSE(results.empty());
+  for (const Result& result : results) {
+    EXPECT_NE(result.failure.find("24"), std::string::npos) << result.failure;
+  }
+}
+
+}  // namespace
+}  // namespace kiln::conformance
