@@ -104,6 +104,8 @@ std::vector<GemvSchedule> schedule_cpu(const Gemv& op, const CpuLimits& cpu) {
 
 }  // namespace
 
+std::int64_t GemvSchedule::turns() const { return ceil_div(layout.steps(), splits); }
+
 std::int64_t GemvSchedule::blocks() const { return ceil_div(layout.tiles(), tiles); }
 
 std::vector<Family> gemv_families(const Gemv& op, const Target& target) {

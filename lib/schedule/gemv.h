@@ -28,6 +28,8 @@ struct GemvSchedule {
 
   int threads() const { return splits * team; }
   int channels() const { return tiles * layout.tile_channels; }
+  /// The most steps that a team takes. In turn i it takes step `split + i * splits`.
+  std::int64_t turns() const;
   /// Blocks along N.
   std::int64_t blocks() const;
   /// Teams leave their sums in an f32 array `[splits][rows][sums_pitch()]`. The padding spreads the

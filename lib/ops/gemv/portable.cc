@@ -20,31 +20,34 @@ Kernel portable_gemv(const Gemv& op, const GemvSchedule& schedule) {
   std::vector<Value> x_rows(rows);
   for (int row = 0; row < rows; ++row) x_rows[row] = block.x_row(row);
 
-  team.walk([&](const Step& step) {
+  // The vectors of a step: [k / span][row].
+  const auto gather_x = [&](const LoadX& load_x) {
+    std::vector<Value> vectors;
+    for (int k = 0; k < layout.step; k += span) {
+      for (const Value& x_row : x_rows) vectors.push_back(load_x(x_row, k, span));
+    }
+    return vectors;
+  };
+  const auto multiply = [&](int tile, const TileWeights& weights, std::span<const Value> x) {
+    const int codes = layout.codes_per_word();
     for (int run = 0; run < layout.step / layout.run(); ++run) {
-      std::vector<Value> sums(totals.size(), b.constant(Scalar::F32, 0));
-      std::vector<Value> x(rows);
+      const Decoder decoder = weights.decoder(op.weights.format.bits, run, 0);
+      std::vector<Value> sums(rows, b.constant(Scalar::F32, 0));
       for (int k = run * layout.run(); k < (run + 1) * layout.run(); ++k) {
-        for (int row = 0; row < rows && k % span == 0; ++row) {
-          x[row] = convert(step.load_x(x_rows[row], k, span), Scalar::F32);
-        }
-        for (int tile = 0; tile < schedule.tiles; ++tile) {
-          const TileWeights& weights = step.tiles[tile];
-          const Value weight =
-              weights.decoder(op.weights.format.bits, run, 0)
-                  .single(weights.word(k / layout.codes_per_word()), k % layout.codes_per_word());
-          for (int row = 0; row < rows; ++row) {
-            Value& sum = sums[tile * rows + row];
-            sum = fma(weight, x[row][k % span], sum);
-          }
+        const Value weight = decoder.single(weights.word(k / codes), k % codes);
+        for (int row = 0; row < rows; ++row) {
+          const Value element = x[k / span * rows + row][k % span];
+          sums[row] = fma(weight, convert(element, Scalar::F32), sums[row]);
         }
       }
-      for (int i = 0; i < std::ssize(totals); ++i) {
-        const Value scale = convert(step.tiles[i / rows].runs[run].scales, Scalar::F32);
-        totals[i].set(fma(sums[i], scale, totals[i].get()));
+      const Value scale = convert(weights.runs[run].scales, Scalar::F32);
+      for (int row = 0; row < rows; ++row) {
+        const Var& total = totals[tile * rows + row];
+        total.set(fma(sums[row], scale, total.get()));
       }
     }
-  });
+  };
+  team.walk({gather_x, multiply});
 
   for (int i = 0; i < std::ssize(totals); ++i) {
     block.put_sums(team.split(), i % rows, i / rows * layout.tile_channels + team.channel(),

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/support/math.h"
-
 namespace kiln::ops {
 namespace {
 
@@ -12,40 +10,13 @@ using namespace ir;
 constexpr int kVectorBytes = 16;
 
 template <typename Function>
-void for_each_value(std::vector<TileWeights>& tiles, const Function& function) {
-  for (TileWeights& tile : tiles) {
-    for (Value& load : tile.loads) function(load);
-    for (Scaling& run : tile.runs) {
-      function(run.scales);
-      if (run.zeros) function(*run.zeros);
-    }
+void for_each_value(TileWeights& weights, const Function& function) {
+  for (Value& load : weights.loads) function(load);
+  for (Scaling& run : weights.runs) {
+    function(run.scales);
+    if (run.zeros) function(*run.zeros);
   }
 }
-
-// The registers that carry one step's weights from one turn of a loop to the next.
-class Slot {
- public:
-  Slot(Builder& builder, std::vector<TileWeights> first) : shape_(std::move(first)) {
-    for_each_value(shape_,
-                   [&](Value value) { variables_.push_back(builder.variable("w", value)); });
-  }
-
-  void set(std::vector<TileWeights> tiles) const {
-    auto variable = variables_.begin();
-    for_each_value(tiles, [&](Value value) { (variable++)->set(value); });
-  }
-
-  std::vector<TileWeights> get() const {
-    std::vector<TileWeights> tiles = shape_;
-    auto variable = variables_.begin();
-    for_each_value(tiles, [&](Value& value) { value = (variable++)->get(); });
-    return tiles;
-  }
-
- private:
-  std::vector<TileWeights> shape_;
-  std::vector<Var> variables_;
-};
 
 // Loads from within the row whatever `k` is, so that it needs no branch.
 Value load_or_zero(const Array& x, Value row, Value k, int count, std::int64_t row_length) {
@@ -65,6 +36,31 @@ Decoder TileWeights::decoder(int bits, int run, int channel) const {
   return {bits, zeros ? std::optional((*zeros)[channel]) : std::nullopt};
 }
 
+// The registers that carry a tile's weights from their load to their use.
+class Team::Slot {
+ public:
+  Slot(Builder& builder, TileWeights first) : shape_(std::move(first)) {
+    for_each_value(shape_,
+                   [&](Value value) { variables_.push_back(builder.variable("w", value)); });
+  }
+
+  void set(TileWeights weights) const {
+    auto variable = variables_.begin();
+    for_each_value(weights, [&](Value value) { (variable++)->set(value); });
+  }
+
+  TileWeights get() const {
+    TileWeights weights = shape_;
+    auto variable = variables_.begin();
+    for_each_value(weights, [&](Value& value) { value = (variable++)->get(); });
+    return weights;
+  }
+
+ private:
+  TileWeights shape_;
+  std::vector<Var> variables_;
+};
+
 Team::Team(const GemvBlock& block, int channels, int threads_per_channel)
     : block_(block),
       channels_(channels),
@@ -77,91 +73,106 @@ Team::Team(const GemvBlock& block, int channels, int threads_per_channel)
   }
 }
 
-// Misaligned rows take a plain loop. It does the same arithmetic, and so gives the same bits.
-void Team::walk(const std::function<void(const Step&)>& multiply) const {
+// The ring is filled ahead of the branch. That also keeps the compiler from delaying those loads to
+// save registers.
+void Team::walk(const StepWork& work) const {
+  Builder& b = block_.builder();
   const GemvSchedule& schedule = block_.schedule();
-  const WeightLayout& layout = schedule.layout;
-  const XAccess by_element{.aligned = false, .clipped = layout.type.k % layout.step != 0};
-  block_.builder().when(
-      block_.x_rows_are_aligned(kVectorBytes), [&] { walk_pipelined(multiply); },
-      [&] {
-        block_.builder().loop(split_, layout.steps(), {.step = schedule.splits}, [&](Value step) {
-          multiply(make_step(step, fetch(step), by_element));
-        });
-      });
+  Ring ring(std::min<std::int64_t>(schedule.depth, schedule.turns()));
+  for (int turn = 0; turn < std::ssize(ring); ++turn) {
+    for (int tile = 0; tile < schedule.tiles; ++tile) {
+      ring[turn].emplace_back(b, fetch(tile, step_to_fetch(turn)));
+    }
+  }
+  b.when(
+      block_.x_rows_are_aligned(kVectorBytes), [&] { walk_pipelined(work, ring); },
+      [&] { walk_plainly(work); });
 }
 
-// The team takes turn i at step `split + i * splits`. A ring of slots is filled first; a rolled
-// loop then uses and refills each slot in every round; the last turns follow it. Only the very last
-// turn can fall partly or wholly past the end of K.
-void Team::walk_pipelined(const std::function<void(const Step&)>& multiply) const {
+// A rolled loop uses and refills every slot of the ring in each round, and the last turns follow
+// it. Only the very last turn can fall partly or wholly past the end of K.
+void Team::walk_pipelined(const StepWork& work, const Ring& ring) const {
   Builder& b = block_.builder();
   const GemvSchedule& schedule = block_.schedule();
   const WeightLayout& layout = schedule.layout;
-  const std::int64_t turns = ceil_div(layout.steps(), schedule.splits);
+  const std::int64_t turns = schedule.turns();
   const std::int64_t whole_turns = layout.steps() / schedule.splits;
-  const std::int64_t depth = std::min<std::int64_t>(schedule.depth, turns);
+  const int depth = static_cast<int>(ring.size());
   const std::int64_t rounds = std::max<std::int64_t>(whole_turns / depth - 1, 0);
 
-  const auto step_at = [&](const Operand& turn) {
-    return split_ + turn.as(b, Scalar::I32) * schedule.splits;
+  const auto take_turn = [&](const std::vector<Slot>& slots, Value step, bool clipped,
+                             std::optional<Value> refill) {
+    const std::vector<Value> x =
+        work.gather_x(x_loader(step, {.aligned = true, .clipped = clipped}));
+    for (int tile = 0; tile < schedule.tiles; ++tile) {
+      work.multiply(tile, slots[tile].get(), x);
+      if (refill) slots[tile].set(fetch(tile, *refill));
+    }
   };
-  const auto fetch_turn = [&](std::int64_t turn) {
-    return fetch(turn < whole_turns ? step_at(turn) : min(step_at(turn), layout.steps() - 1));
-  };
-  const auto use = [&](Value step, const Slot& slot, bool clipped) {
-    multiply(make_step(step, slot.get(), {.aligned = true, .clipped = clipped}));
-  };
-
-  std::vector<Slot> ring;
-  ring.reserve(depth);
-  for (int turn = 0; turn < depth; ++turn) ring.emplace_back(b, fetch_turn(turn));
 
   if (rounds > 0) {
-    b.loop(0, rounds * depth, {.step = static_cast<int>(depth)}, [&](Value first) {
+    b.loop(0, rounds * depth, {.step = depth}, [&](Value first) {
       for (int i = 0; i < depth; ++i) {
-        use(step_at(first + i), ring[i], false);
-        ring[i].set(fetch(step_at(first + (i + depth))));
+        take_turn(ring[i], step_at(first + i), false, step_at(first + (i + depth)));
       }
     });
   }
-
   for (std::int64_t turn = rounds * depth; turn < turns; ++turn) {
-    const Slot& slot = ring[turn % depth];
-    const Value step = step_at(turn);
-    const bool clipped = turn == turns - 1 && layout.type.k % layout.step != 0;
+    const auto take = [&] {
+      take_turn(ring[turn % depth], step_at(turn),
+                turn == turns - 1 && layout.type.k % layout.step != 0,
+                turn + depth < turns ? std::optional(step_to_fetch(turn + depth)) : std::nullopt);
+    };
     if (turn < whole_turns) {
-      use(step, slot, clipped);
+      take();
     } else {
-      b.when(step < layout.steps(), [&] { use(step, slot, clipped); });
+      b.when(step_at(turn) < layout.steps(), take);
     }
-    if (turn + depth < turns) slot.set(fetch_turn(turn + depth));
   }
 }
 
-std::vector<TileWeights> Team::fetch(Value step) const {
+// For misaligned rows. The arithmetic is the same, and so are the bits of the result.
+void Team::walk_plainly(const StepWork& work) const {
   const GemvSchedule& schedule = block_.schedule();
   const WeightLayout& layout = schedule.layout;
-  std::vector<TileWeights> tiles(schedule.tiles);
-  for (int tile = 0; tile < schedule.tiles; ++tile) {
-    for (int word = 0; word < layout.step_words(); word += schedule.team * layout.load_words) {
-      tiles[tile].loads.push_back(
-          block_.load_codes(tile, step, lane_ * layout.load_words + word, layout.load_words));
-    }
-    for (int run = 0; run < layout.step / layout.run(); ++run) {
-      tiles[tile].runs.push_back(
-          whole_row_.empty()
-              ? block_.load_scaling(tile, block_.group_of(step, run), channel_, channels_)
-              : whole_row_[tile]);
-    }
-  }
-  return tiles;
+  const XAccess by_element{.aligned = false, .clipped = layout.type.k % layout.step != 0};
+  block_.builder().loop(split_, layout.steps(), {.step = schedule.splits}, [&](Value step) {
+    const std::vector<Value> x = work.gather_x(x_loader(step, by_element));
+    for (int tile = 0; tile < schedule.tiles; ++tile) work.multiply(tile, fetch(tile, step), x);
+  });
 }
 
-Step Team::make_step(Value step, std::vector<TileWeights> tiles, XAccess access) const {
+Value Team::step_at(const Operand& turn) const {
+  return split_ + turn.as(block_.builder(), Scalar::I32) * block_.schedule().splits;
+}
+
+// A team with no step in this turn loads the last one instead, which spares it a branch.
+Value Team::step_to_fetch(std::int64_t turn) const {
+  const std::int64_t steps = block_.schedule().layout.steps();
+  return turn < steps / block_.schedule().splits ? step_at(turn) : min(step_at(turn), steps - 1);
+}
+
+TileWeights Team::fetch(int tile, Value step) const {
+  const GemvSchedule& schedule = block_.schedule();
+  const WeightLayout& layout = schedule.layout;
+  TileWeights weights;
+  for (int word = 0; word < layout.step_words(); word += schedule.team * layout.load_words) {
+    weights.loads.push_back(
+        block_.load_codes(tile, step, lane_ * layout.load_words + word, layout.load_words));
+  }
+  for (int run = 0; run < layout.step / layout.run(); ++run) {
+    weights.runs.push_back(
+        whole_row_.empty()
+            ? block_.load_scaling(tile, block_.group_of(step, run), channel_, channels_)
+            : whole_row_[tile]);
+  }
+  return weights;
+}
+
+LoadX Team::x_loader(Value step, XAccess access) const {
   const WeightLayout& layout = block_.schedule().layout;
-  const auto load_x = [&x = block_.x(), first = step * layout.step, length = layout.type.k, access](
-                          Value row, const Operand& k, int count) {
+  return [&x = block_.x(), first = step * layout.step, length = layout.type.k, access](
+             Value row, const Operand& k, int count) {
     // The row must not end inside a vector.
     const int width = access.aligned && !(access.clipped && length % count != 0) ? count : 1;
     std::vector<Value> parts;
@@ -172,7 +183,6 @@ Step Team::make_step(Value step, std::vector<TileWeights> tiles, XAccess access)
     }
     return concat(parts);
   };
-  return {std::move(tiles), load_x};
 }
 
 }  // namespace kiln::ops

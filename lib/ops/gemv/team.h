@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "lib/ops/decode.h"
@@ -18,12 +19,14 @@ struct TileWeights {
   Decoder decoder(int bits, int run, int channel) const;
 };
 
-/// One step along K, as a GPU thread sees it.
-struct Step {
-  std::vector<TileWeights> tiles;
-  /// Loads `count` elements, at most 16 bytes, at `k` within the step, from the row that starts at
-  /// `x_row`. `k` is a multiple of `count`. Elements past the end of the row are 0.
-  std::function<ir::Value(ir::Value x_row, const ir::Operand& k, int count)> load_x;
+/// Loads `count` elements, at most 16 bytes, at `k` within a step, from the row that starts at
+/// `x_row`. `k` is a multiple of `count`. Elements past the end of the row are 0.
+using LoadX = std::function<ir::Value(ir::Value x_row, const ir::Operand& k, int count)>;
+
+/// What a family does in one step along K: it gathers its x once, and multiplies each tile by it.
+struct StepWork {
+  std::function<std::vector<ir::Value>(const LoadX&)> gather_x;
+  std::function<void(int tile, const TileWeights&, std::span<const ir::Value> x)> multiply;
 };
 
 /// A GPU thread's place in its team, and the team's walk along K.
@@ -38,19 +41,25 @@ class Team {
   /// The thread's first channel within a tile.
   ir::Value channel() const { return channel_; }
 
-  /// Has `multiply` write the code for each of the team's steps, in order, and keeps the weights of
-  /// the next steps in flight meanwhile.
-  void walk(const std::function<void(const Step&)>& multiply) const;
+  /// Writes the code for all the team's steps, in order. The weights of the next steps are in
+  /// flight meanwhile.
+  void walk(const StepWork& work) const;
 
  private:
+  class Slot;
+  using Ring = std::vector<std::vector<Slot>>;  // [depth][tile]
+
   struct XAccess {
     bool aligned;
     bool clipped;  // The step may reach past K.
   };
 
-  void walk_pipelined(const std::function<void(const Step&)>& multiply) const;
-  std::vector<TileWeights> fetch(ir::Value step) const;
-  Step make_step(ir::Value step, std::vector<TileWeights> tiles, XAccess access) const;
+  void walk_pipelined(const StepWork& work, const Ring& ring) const;
+  void walk_plainly(const StepWork& work) const;
+  ir::Value step_at(const ir::Operand& turn) const;
+  ir::Value step_to_fetch(std::int64_t turn) const;
+  TileWeights fetch(int tile, ir::Value step) const;
+  LoadX x_loader(ir::Value step, XAccess access) const;
 
   const GemvBlock& block_;
   int channels_;

@@ -53,29 +53,36 @@ Kernel tensor_core_gemv(const Gemv& op, const GemvSchedule& schedule) {
     x_rows[batch] = block.x_row(batch * kColumns + team.lane() / 4);
   }
 
-  team.walk([&](const Step& step) {
-    for (int run = 0; run < layout.step / layout.run(); ++run) {
-      std::vector<Value> sums(totals.size(), b.constant({Scalar::F32, 4}, 0));
-      std::vector<Value> x(batches);
-      for (int k = run * layout.run(); k < (run + 1) * layout.run(); k += kDepth) {
-        const int within_load = k % (4 * span) / kDepth;
-        for (int batch = 0; batch < batches && within_load == 0; ++batch) {
-          x[batch] = step.load_x(x_rows[batch], k + quad * span, span);
+  // The B operands of a step: [k / 16][batch].
+  const auto gather_x = [&](const LoadX& load_x) {
+    std::vector<Value> fragments(layout.step / kDepth * batches);
+    for (int k = 0; k < layout.step; k += 4 * span) {
+      for (int batch = 0; batch < batches; ++batch) {
+        const Value x = load_x(x_rows[batch], k + quad * span, span);
+        for (int i = 0; i < span / 4; ++i) {
+          fragments[(k / kDepth + i) * batches + batch] = x_fragment(x, i);
         }
-        for (int tile = 0; tile < schedule.tiles; ++tile) {
-          const Value weights = weight_fragment(step.tiles[tile], layout, k, block.x().element);
-          for (int batch = 0; batch < batches; ++batch) {
-            Value& sum = sums[tile * batches + batch];
-            sum = matrix_multiply(weights, x_fragment(x[batch], within_load), sum);
-          }
-        }
-      }
-      for (int i = 0; i < std::ssize(totals); ++i) {
-        const Value s = convert(step.tiles[i / batches].runs[run].scales, Scalar::F32);
-        totals[i].set(fma(sums[i], concat(std::vector{s[0], s[0], s[1], s[1]}), totals[i].get()));
       }
     }
-  });
+    return fragments;
+  };
+  const auto multiply = [&](int tile, const TileWeights& weights, std::span<const Value> x) {
+    for (int run = 0; run < layout.step / layout.run(); ++run) {
+      std::vector<Value> sums(batches, b.constant({Scalar::F32, 4}, 0));
+      for (int k = run * layout.run(); k < (run + 1) * layout.run(); k += kDepth) {
+        const Value fragment = weight_fragment(weights, layout, k, block.x().element);
+        for (int batch = 0; batch < batches; ++batch) {
+          sums[batch] = matrix_multiply(fragment, x[k / kDepth * batches + batch], sums[batch]);
+        }
+      }
+      const Value s = convert(weights.runs[run].scales, Scalar::F32);
+      for (int batch = 0; batch < batches; ++batch) {
+        const Var& total = totals[tile * batches + batch];
+        total.set(fma(sums[batch], concat(std::vector{s[0], s[0], s[1], s[1]}), total.get()));
+      }
+    }
+  };
+  team.walk({gather_x, multiply});
 
   for (int i = 0; i < std::ssize(totals); ++i) {
     const Value total = totals[i].get();
