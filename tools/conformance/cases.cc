@@ -53,7 +53,9 @@ struct Launch {
 };
 
 Launch extreme(std::int64_t rows) { return {.rows = rows, .values = Extreme}; }
-Launch invariant(std::int64_t rows) { return {.rows = rows, .invariance = true}; }
+Launch invariant(std::int64_t rows, Values values = Random) {
+  return {.rows = rows, .values = values, .invariance = true};
+}
 
 using CaseList = std::vector<Case>;
 
@@ -140,7 +142,7 @@ void add_formats(CaseList& list) {
   add(list, gemv(symmetric(4, 32, F32), BF16, 96, 256), {{3, Strided}});
   add(list, gemv(zero_point(4, 48, BF16), F16, 32, 480), {{1}});
   add(list, gemv(symmetric(4, 64), F32, 64, 320), {{5, Misaligned}});
-  add(list, gemv(zero_point(4, 256), BF16, 32, 768), {{2}});
+  add(list, gemv(zero_point(4, 256), BF16, 64, 1024), {{2}});
   add(list, with_bias(gemv(symmetric(8, kPerChannel), F16, 64, 384)), {{1}, {8, Strided}});
   add(list, gemv(zero_point(8, kPerChannel, F32), BF16, 272, 128), {{1}});
   add(list, gemv(symmetric(8, 16, BF16), F32, 32, 144), {{1}});
@@ -183,11 +185,11 @@ void add_overflowing_sums(CaseList& list) {
   add(list, gemv(zero_point(8, 32), F16, 48, 256), {extreme(2)});
 }
 
-/// In f32, where no rounding of the result hides a changed order of summation, and in both 16-bit
-/// types, which other families take.
+/// Rounding to 16 bits hides most changes in the order of summation, unless the sums cancel.
 void add_invariance(CaseList& list) {
-  add(list, gemv(symmetric(4, 128), F16, 40, 256), {invariant(70)});
-  add(list, gemv(symmetric(4, 128), F16, 32, 4096), {invariant(17)});
+  add(list, gemv(symmetric(4, 128), F16, 40, 256), {invariant(70, Extreme)});
+  add(list, gemv(symmetric(4, 128), F16, 32, 4096), {invariant(17, Extreme)});
+  add(list, gemv(zero_point(4, 256), BF16, 64, 1024), {invariant(17, Extreme)});
   add(list, with_bias(gemv(zero_point(4, 64), F32, 21, 1160)), {invariant(33)});
   add(list, with("swiglu", with_bias(gemv(zero_point(8, 128), BF16, 42, 1096))), {invariant(17)});
 }
