@@ -1,7 +1,7 @@
 #include "tools/conformance/reference.h"
 
-#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +18,9 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::IsNan;
 using testing::Pointwise;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 std::vector<double> activate(std::string_view formula, const std::vector<double>& x,
                              const std::vector<double>& bias = {}) {
@@ -46,16 +49,16 @@ TEST(Reference, GivesTheKnownActivations) {
 }
 
 TEST(Reference, GivesTheEdgeValues) {
-  const std::vector<double> x = {INFINITY, -INFINITY, NAN};
-  EXPECT_THAT(activate("gelu", x), ElementsAre(INFINITY, IsNan(), IsNan()));
-  EXPECT_THAT(activate("relu", x), ElementsAre(INFINITY, 0, 0));
-  EXPECT_THAT(activate("swiglu", {INFINITY, -INFINITY, NAN, 1, 1, 1}),
-              ElementsAre(INFINITY, IsNan(), IsNan()));
+  const std::vector<double> x = {kInfinity, -kInfinity, kNan};
+  EXPECT_THAT(activate("gelu", x), ElementsAre(kInfinity, IsNan(), IsNan()));
+  EXPECT_THAT(activate("relu", x), ElementsAre(kInfinity, 0, 0));
+  EXPECT_THAT(activate("swiglu", {kInfinity, -kInfinity, kNan, 1, 1, 1}),
+              ElementsAre(kInfinity, IsNan(), IsNan()));
 }
 
 TEST(Reference, AnInfiniteOperandEarnsNoSlack) {
   const Activation op{Formula::named("relu"), 1, DType::F32};
-  EXPECT_THAT(reference(op, {1, 1, {-INFINITY}}, {}).slack.values, ElementsAre(0));
+  EXPECT_THAT(reference(op, {1, 1, {-kInfinity}}, {}).slack.values, ElementsAre(0));
 }
 
 /// The rows [-4, -3.5, 3.5] and [2, 4, -2]. The unused half of each last byte is not zero.
