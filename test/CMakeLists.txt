@@ -8,7 +8,7 @@ find_library(KILN_RAPIDCHECK rapidcheck REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(kiln_tests ${sources})
 target_link_libraries(kiln_tests PRIVATE
-  kiln_lib kiln_runtime kiln_targets kiln_conformance
+  kiln_lib kiln_runtime kiln_targets kiln_conformance kiln_benchmark
   GTest::gmock glog::glog nlohmann_json::nlohmann_json ${KILN_RAPIDCHECK})
 target_compile_definitions(kiln_tests PRIVATE
   KILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KILN_PROGRAM="$<TARGET_FILE:kiln_program>")
