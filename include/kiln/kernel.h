@@ -46,8 +46,8 @@ class KILN_API GemvKernel {
   /// Bytes that the packed weights take.
   std::size_t packed_size() const;
   /// Rearranges `weights` into `packed_size()` bytes of host memory, for the caller to copy to
-  /// the device. They suit any kernel of the same operation, family and target. The layout may
-  /// change with any release, so do not store it.
+  /// the device. They suit any kernel with the same weight type, family, target and pairing of
+  /// channels. The layout may change with any release, so do not store it.
   void pack(const Weights& weights, std::span<std::byte> packed) const;
   /// Packs `weights` into a new buffer on the kernel's device.
   Buffer upload(const Weights& weights) const;
@@ -55,6 +55,20 @@ class KILN_API GemvKernel {
   void launch(const GemvArgs& args, const LaunchOptions& options = {}) const;
 
   /// One entry for each size class, the smallest first.
+  const std::vector<KernelInfo>& info() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+class KILN_API DequantizeKernel {
+ public:
+  /// Compiles `op`, or takes it from the cache.
+  DequantizeKernel(const Device& device, const Dequantize& op, const CompileOptions& options = {});
+
+  void launch(const DequantizeArgs& args, const LaunchOptions& options = {}) const;
+
   const std::vector<KernelInfo>& info() const;
 
  private:

@@ -6,6 +6,7 @@
 #include "kiln/device.h"
 #include "kiln/dtype.h"
 #include "kiln/error.h"
+#include "kiln/expr.h"
 #include "kiln/formula.h"
 #include "kiln/kernel.h"
 #include "kiln/log.h"

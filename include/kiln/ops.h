@@ -1,14 +1,16 @@
 #pragma once
 
 // The operations. A description holds what is fixed when a kernel is compiled, and its arguments
-// hold what may change from one launch to the next.
+// hold what may change from one launch to the next, every scalar included.
 //
-// Pointers are in the device's memory and need only be aligned to their element. Strides are the
-// distance between rows in elements; 0 means that the rows are dense. An output may not overlap
-// an input.
+// Pointers are in the device's memory and need only be aligned to their element. An optional one is
+// given exactly if the description asks for it. Strides are the distance between rows in elements;
+// 0 means that the rows are dense. An output may not overlap anything else, except where noted.
 
 #include <cstdint>
+#include <limits>
 #include <optional>
+#include <span>
 #include <variant>
 
 #include "kiln/dtype.h"
@@ -18,33 +20,107 @@
 
 namespace kiln {
 
-/// `y = formula(x + bias)`, evaluated in f32 and rounded once.
+enum class Rounding {
+  Once,  ///< Everything is f32 until the result is stored.
+  /// Every stage, and every activation function in the formula, rounds to the operation's dtype,
+  /// as the kernels of Paddle and vLLM do.
+  Stepwise,
+};
+
+/// How the scale of a quantised output is found.
+enum class ScaleMode {
+  Static,    ///< The launch gives it.
+  PerRow,    ///< The kernel finds one for each row, and writes it.
+  PerGroup,  ///< The same for each `group` outputs of a row. The last group may be short.
+};
+
+enum class Ties { ToEven, AwayFromZero };
+
+/// Stores `q = round(clamp(t, min_bound, max_bound))` instead of the result v. NaN becomes 0 in i8.
+///
+///     static:   t = multiplier * v
+///     dynamic:  t = v / s,  s = max(min(min(amax, max_amax) / max_bound, max_scale), min_scale)
+///
+/// amax is the largest |v| of the row or group that is not NaN.
+struct Quantization {
+  DType dtype = DType::I8;  ///< i8 or f8e4m3.
+  ScaleMode mode = ScaleMode::Static;
+  std::int64_t group = 128;
+  Ties ties = Ties::ToEven;   ///< For i8; f8e4m3 always rounds ties to even.
+  bool power_of_two = false;  ///< Rounds a dynamic scale up to a power of two.
+};
+
+struct QuantizationArgs {
+  float multiplier = 1;
+  /// By default -127 and 127, or -448 and 448. Those of i8 are integers.
+  std::optional<float> min_bound{};
+  std::optional<float> max_bound{};
+
+  /// Receives the dynamic scales: that of group g of row r at `r * row_stride + g * group_stride`.
+  float* scales = nullptr;
+  std::int64_t row_stride = 0;  ///< 0 for the number of groups in a row.
+  std::int64_t group_stride = 1;
+  float max_amax = std::numeric_limits<float>::infinity();
+  float max_scale = std::numeric_limits<float>::infinity();
+  /// Positive. By default 2^-23 for i8, and 1 / (448 * 512) for f8e4m3.
+  std::optional<float> min_scale{};
+};
+
+/// `y = (formula(x * dequant_scales + bias) + shift) * smooth`, optionally quantised.
 struct KILN_API Activation {
   Formula formula = Formula::named("gelu");
   std::int64_t cols = 0;     ///< The width of x. A gated formula halves it.
-  DType dtype = DType::F16;  ///< Of x, the bias and y: f32, f16 or bf16.
+  DType dtype = DType::F16;  ///< f32, f16 or bf16: of every tensor that has no other.
   bool bias = false;
+  bool dequant_scales = false;  ///< With them, x is i32.
+  bool shift = false;
+  bool smooth = false;
+  Rounding rounding = Rounding::Once;
+  std::optional<Quantization> quantization{};
 
   std::int64_t output_cols() const;
+  DType x_dtype() const;
+  DType y_dtype() const;
+  /// The dynamic scales of one row; 0 if there are none.
+  std::int64_t scales_per_row() const;
 };
 
 struct ActivationArgs {
   std::int64_t rows = 1;
   const void* x = nullptr;     ///< `[rows, cols]`
   const void* bias = nullptr;  ///< `[cols]`
-  void* y = nullptr;           ///< `[rows, output_cols()]`
+  /// `[rows, output_cols()]`. It may be x itself, if both have the same shape, dtype and stride.
+  void* y = nullptr;
   std::int64_t x_stride = 0;
   std::int64_t y_stride = 0;
+  const float* dequant_scales = nullptr;  ///< `[cols]`
+  const void* shift = nullptr;            ///< `[output_cols()]`
+  const void* smooth = nullptr;           ///< `[output_cols()]`
+  /// In host memory: a value for each of the formula's parameters, or none for their defaults.
+  std::span<const float> parameters{};
+  QuantizationArgs quantization{};
 };
 
-/// `y = activation(x * transpose(w) + bias)`, summed in f32 and rounded once.
+/// A product with quantised weights, and what surrounds it in a decoder. Every part is optional:
+///
+///     h = x + x_residual                      rounded to `dtype`, and written to x_sum
+///     a = h / sqrt(mean(h^2) + epsilon) * x_scale
+///     y = activation(alpha * a * transpose(w) + bias) + residual
+///
+/// Sums are in f32, and y is rounded once.
 struct KILN_API Gemv {
   WeightType weights{};
-  DType dtype = DType::F16;  ///< Of x, the bias and y: f32, f16 or bf16.
+  DType dtype = DType::F16;  ///< f32, f16 or bf16: of every tensor but y and the residual.
   bool bias = false;
-  std::optional<Formula> activation{};  ///< If gated, the first n / 2 channels are the gate.
+  std::optional<Formula> activation{};  ///< A gated one pairs output channels, and halves y.
+  bool residual = false;
+  bool x_scale = false;  ///< The weight of the norm, or any other scale for each input channel.
+  bool rms_norm = false;
+  bool x_residual = false;              ///< Needs `rms_norm`.
+  std::optional<DType> output_dtype{};  ///< Of y and the residual; by default `dtype`.
 
   std::int64_t output_cols() const;
+  DType y_dtype() const;
 };
 
 struct GemvArgs {
@@ -52,12 +128,37 @@ struct GemvArgs {
   const void* x = nullptr;        ///< `[rows, k]`
   const void* weights = nullptr;  ///< As `GemvKernel::pack` wrote them; aligned to 16 bytes.
   const void* bias = nullptr;     ///< `[n]`
-  void* y = nullptr;              ///< `[rows, output_cols()]`
+  /// `[rows, output_cols()]`. It may be the residual itself, if both have the same stride.
+  void* y = nullptr;
   std::int64_t x_stride = 0;
   std::int64_t y_stride = 0;
+  float alpha = 1;
+  /// In host memory: a value for each of the activation's parameters, or none for their defaults.
+  std::span<const float> parameters{};
+  const void* residual = nullptr;  ///< `[rows, output_cols()]`
+  std::int64_t residual_stride = 0;
+  const void* x_scale = nullptr;  ///< `[k]`
+  float epsilon = 1e-6F;
+  const void* x_residual = nullptr;  ///< `[rows, k]`
+  std::int64_t x_residual_stride = 0;
+  void* x_sum = nullptr;  ///< `[rows, k]`, given with `x_residual`. It overlaps neither summand.
+  std::int64_t x_sum_stride = 0;
+};
+
+/// Writes the matrix that a GEMV's packed weights stand for, so that a host can give large batches
+/// to its own GEMM without a second quantised copy.
+struct Dequantize {
+  Gemv gemv{};               ///< Compile both with the same family.
+  DType dtype = DType::F16;  ///< Of the matrix: f32, f16 or bf16.
+};
+
+struct DequantizeArgs {
+  const void* weights = nullptr;  ///< As `GemvKernel::pack` wrote them; aligned to 16 bytes.
+  void* matrix = nullptr;         ///< `[n, k]`
+  std::int64_t matrix_stride = 0;
 };
 
 /// Later releases add alternatives, so give every visitor a catch-all.
-using Operation = std::variant<Activation, Gemv>;
+using Operation = std::variant<Activation, Gemv, Dequantize>;
 
 }  // namespace kiln

@@ -29,6 +29,18 @@ struct CompileOptions {
   std::optional<Family> family{};
 };
 
+struct Support {
+  std::optional<Family> family{};  ///< The one that would be used; empty if there is none.
+  std::string reason{};            ///< Why there is none.
+
+  explicit operator bool() const { return family.has_value(); }
+};
+
+/// Whether Kiln generates kernels for `op` on `target`. It answers for any operation and any
+/// target, valid or not, and touches no device or vendor library.
+KILN_API Support supports(const Operation& op, const Target& target,
+                          const CompileOptions& options = {});
+
 /// Where a kernel's binary came from.
 enum class Origin { Compiled, DiskCache, MemoryCache, Interpreted };
 

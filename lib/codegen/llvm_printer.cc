@@ -155,6 +155,7 @@ class Printer {
       case Op::Fma:
         if (target_.has(feature::kFma)) return call("fma", instruction);
         return let("fadd {} {}, {}", type_text, binary(Op::Mul), name(instruction, 2));
+      case Op::Sqrt: return call("sqrt", instruction);
       case Op::Select:
         return let("select {}, {}, {}", typed(instruction, 0), typed(instruction, 1),
                    typed(instruction, 2));

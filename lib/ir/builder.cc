@@ -191,6 +191,8 @@ Value fma(const Operand& a, const Operand& b, const Operand& c) {
   return arithmetic(Op::Fma, {a, b, c});
 }
 
+Value sqrt(Value a) { return arithmetic(Op::Sqrt, {a}); }
+
 Value and_or(const Operand& a, const Operand& b, const Operand& c) {
   return arithmetic(Op::AndOr, {a, b, c});
 }
@@ -207,6 +209,8 @@ Value convert(Value value, Scalar scalar) {
   if (value.type.scalar == scalar) return value;
   return value.builder->emit(Op::Convert, value.type.with(scalar), {value});
 }
+
+Value round_to(Value value, Scalar scalar) { return convert(convert(value, scalar), Scalar::F32); }
 
 Value bitcast(Value value, Type type) {
   return value.type == type ? value : value.builder->emit(Op::Bitcast, type, {value});

@@ -136,10 +136,13 @@ Value operator>(const Operand& a, const Operand& b);
 Value equal(const Operand& a, const Operand& b);
 Value min(const Operand& a, const Operand& b);
 Value fma(const Operand& a, const Operand& b, const Operand& c);
+Value sqrt(Value a);
 Value and_or(const Operand& a, const Operand& b, const Operand& c);
 Value select(Value condition, const Operand& if_true, const Operand& if_false);
 
 Value convert(Value value, Scalar scalar);
+/// The f32 that is nearest to `value` among those of a float type.
+Value round_to(Value value, Scalar scalar);
 Value bitcast(Value value, Type type);
 /// Lanes `[first, first + lanes)`.
 Value slice(Value vector, int first, int lanes);

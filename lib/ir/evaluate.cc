@@ -59,6 +59,7 @@ void evaluate_floats(Op op, const Mapper<Decode>& map) {
     case Op::Mul: return map(std::multiplies{});
     case Op::Div: return map(std::divides{});
     case Op::Fma: return map([](float a, float b, float c) { return std::fma(a, b, c); });
+    case Op::Sqrt: return map([](float a) { return std::sqrt(a); });
     case Op::Less: return map(std::less{});
     case Op::Equal: return map(std::equal_to{});
     case Op::Convert: return map([](float a) { return a; });

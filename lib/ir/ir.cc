@@ -22,6 +22,7 @@ std::string_view to_string(Op op) {
     case Op::Shr: return "shr";
     case Op::AndOr: return "and_or";
     case Op::Fma: return "fma";
+    case Op::Sqrt: return "sqrt";
     case Op::Less: return "less";
     case Op::Equal: return "equal";
     case Op::Select: return "select";

@@ -35,9 +35,9 @@ enum class Op : std::uint8_t {
   BlockIndex,   ///< Along `Axis`.
   Address,      ///< Where the global memory of `Access` starts, to test its alignment.
 
-  // Lane by lane.
+  // Lane by lane. The first three also take f16x2 and bf16x2, on targets with matrix instructions.
   Add,
-  Sub,  ///< Also on f16x2 and bf16x2, where the target has matrix instructions.
+  Sub,
   Mul,
   Div,  ///< Integers round toward zero.
   Rem,
@@ -49,6 +49,7 @@ enum class Op : std::uint8_t {
   Shr,    ///< Arithmetic on signed integers.
   AndOr,  ///< `(a & b) | c` on u32; one instruction on GPUs.
   Fma,    ///< `a * b + c` on f32, rounded once if the target has the instruction.
+  Sqrt,
   Less,
   Equal,
   Select,   ///< `(condition, a, b)`

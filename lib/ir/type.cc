@@ -27,8 +27,7 @@ Scalar scalar_of(DType dtype) {
     case DType::F16: return Scalar::F16;
     case DType::BF16: return Scalar::BF16;
     case DType::I32: return Scalar::I32;
-    case DType::U8: return Scalar::U8;
-    default: fail(ErrorCode::Internal, "the IR has no type for {}", kiln::to_string(dtype));
+    default: return unsigned_of(8 * static_cast<int>(size_of(dtype)));
   }
 }
 

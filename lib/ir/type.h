@@ -49,6 +49,7 @@ struct Type {
 Scalar unsigned_of(int bits);
 /// The registers that hold `type` on a GPU: lanes narrower than 32 bits are packed in integers.
 Type storage_of(Type type);
+/// The 8-bit dtypes are held as their bits.
 Scalar scalar_of(DType dtype);
 
 /// Such as "f32" or "u32x4".

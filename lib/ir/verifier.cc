@@ -166,17 +166,18 @@ class Verifier {
       expect_signature(type, std::vector(count, type));
     };
     switch (op) {
+      case Op::Add:
       case Op::Sub:
+      case Op::Mul:
         return expect_uniform(2, number || (is_half(scalar) && type.lanes == 2 &&
                                             target_.has(feature::kMatrix16x8x16)));
-      case Op::Add:
-      case Op::Mul:
       case Op::Div: return expect_uniform(2, number);
       case Op::And:
       case Op::Or:
       case Op::Xor: return expect_uniform(2, is_wide_integer(scalar) || scalar == Bool);
       case Op::AndOr: return expect_uniform(3, scalar == U32);
       case Op::Fma: return expect_uniform(3, scalar == F32);
+      case Op::Sqrt: return expect_uniform(1, scalar == F32);
       case Op::Less:
       case Op::Equal:
         expect(is_wide_integer(operand(0).scalar) || operand(0).scalar == F32,

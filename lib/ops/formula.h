@@ -11,7 +11,10 @@ namespace kiln::ops {
 /// 2 for a gated formula, else 1.
 int input_count(const Formula& formula);
 
-/// Evaluates `formula` on f32 scalars or vectors: the gate and then the value it gates, or x alone.
-ir::Value evaluate(const Formula& formula, std::span<const ir::Value> inputs);
+/// Evaluates `formula` on f32 scalars or vectors. `inputs` are the gate and up, or x alone, and
+/// `parameters` are scalars in the order of `formula.parameters()`. The result of each activation
+/// function is rounded to `precision`.
+ir::Value evaluate(const Formula& formula, std::span<const ir::Value> inputs,
+                   std::span<const ir::Value> parameters, ir::Scalar precision = ir::Scalar::F32);
 
 }  // namespace kiln::ops

@@ -16,13 +16,14 @@ struct Traits {
   std::size_t size;
 };
 
-constexpr std::array<Traits, 6> kTraits = {{
+constexpr std::array<Traits, 7> kTraits = {{
     {DType::F32, "f32", 4},
     {DType::F16, "f16", 2},
     {DType::BF16, "bf16", 2},
     {DType::I32, "i32", 4},
     {DType::I8, "i8", 1},
     {DType::U8, "u8", 1},
+    {DType::F8E4M3, "f8e4m3", 1},
 }};
 
 const Traits& traits_of(DType dtype) {

@@ -10,6 +10,7 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 {"bitcast_u32_f32", "f32 bitcast_u32_f32(u32 a) { return __uint_as_float(a); }"},
 {"bitcast_i32_f32", "f32 bitcast_i32_f32(i32 a) { return __int_as_float(a); }"},
 {"fma_f32", "f32 fma_f32(f32 a, f32 b, f32 c) { return __fmaf_rn(a, b, c); }"},
+{"sqrt_f32", "f32 sqrt_f32(f32 a) { return __fsqrt_rn(a); }"},
 
 {"convert_f16_f32", R"(f32 convert_f16_f32(u16 a) {
   f32 r;
@@ -33,12 +34,32 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
   asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(r) : "r"(a), "r"(b), "r"(c));
   return r;
 })"},
+{"add_f16x2", R"(u32 add_f16x2(u32 a, u32 b) {
+  u32 r;
+  asm("add.rn.f16x2 %0, %1, %2;" : "=r"(r) : "r"(a), "r"(b));
+  return r;
+})"},
+{"mul_f16x2", R"(u32 mul_f16x2(u32 a, u32 b) {
+  u32 r;
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(r) : "r"(a), "r"(b));
+  return r;
+})"},
 {"sub_f16x2", R"(u32 sub_f16x2(u32 a, u32 b) {
   u32 r;
   asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(r) : "r"(a), "r"(b));
   return r;
 })"},
-// As b * -1 + a, since sub.bf16x2 needs sm_90.
+// Before sm_90, bf16 has only FMA.
+{"add_bf16x2", R"(u32 add_bf16x2(u32 a, u32 b) {
+  u32 r;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(r) : "r"(b), "r"(0x3f803f80u), "r"(a));
+  return r;
+})"},
+{"mul_bf16x2", R"(u32 mul_bf16x2(u32 a, u32 b) {
+  u32 r;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(r) : "r"(a), "r"(b), "r"(0x80008000u));
+  return r;
+})"},
 {"sub_bf16x2", R"(u32 sub_bf16x2(u32 a, u32 b) {
   u32 r;
   asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(r) : "r"(b), "r"(0xbf80bf80u), "r"(a));

@@ -10,6 +10,7 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 {"bitcast_u32_f32", "f32 bitcast_u32_f32(u32 a) { return __builtin_bit_cast(f32, a); }"},
 {"bitcast_i32_f32", "f32 bitcast_i32_f32(i32 a) { return __builtin_bit_cast(f32, a); }"},
 {"fma_f32", "f32 fma_f32(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }"},
+{"sqrt_f32", "f32 sqrt_f32(f32 a) { return __builtin_sqrtf(a); }"},
 {"convert_f16_f32", "f32 convert_f16_f32(u16 a) { return __builtin_bit_cast(_Float16, a); }"},
 {"convert_f32_f16", "u16 convert_f32_f16(f32 a) { return __builtin_bit_cast(u16, (_Float16)a); }"},
 {"and_or_u32", "u32 and_or_u32(u32 a, u32 b, u32 c) { return (a & b) | c; }"},

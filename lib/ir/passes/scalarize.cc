@@ -83,9 +83,13 @@ class Scalarizer : public Rewriter {
         for (int i = 0; i < operands[0].type.lanes; ++i) part(instruction, i).set(operands[0][i]);
         return {};
       case Op::Load: return builder().emit(Op::Load, registers, operands, instruction.attribute);
+      case Op::Add:
       case Op::Sub:
+      case Op::Mul:
         if (!is_packed(type)) break;
-        return bitcast(bitcast(operands[0], type) - bitcast(operands[1], type), registers);
+        return bitcast(builder().emit(instruction.op, type,
+                                      {bitcast(operands[0], type), bitcast(operands[1], type)}),
+                       registers);
       case Op::MatrixMultiply:
         return matrix_multiply(bitcast(operands[0], operand_type(instruction, 0)),
                                bitcast(operands[1], operand_type(instruction, 1)), operands[2]);
