@@ -2,39 +2,89 @@
 
 // A caller's pointers, checked and turned into a kernel's arguments.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
+#include <span>
 #include <string_view>
 
+#include "kiln/formula.h"
+
+#include "lib/weights/layout.h"
 #include "runtime/backend.h"
 
 namespace kiln::runtime {
 
+/// The most that a tensor may span. It keeps every index of a kernel within 64 bits.
+inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 51;
+
 Argument scalar_argument(std::int64_t value);
+Argument float_argument(float value);
 Argument pointer_argument(const void* data, std::int64_t offset, std::int64_t bytes);
 
 /// Throws if `data` is null or not a multiple of `alignment`.
 void check_pointer(std::string_view name, const void* data, std::size_t alignment);
 
-/// A vector that must be given exactly if the operation has it.
-Argument optional_vector(std::string_view name, const void* data, bool expected,
-                         std::int64_t length, std::size_t element_size);
+/// What a launch says of a matrix, and what its operation does.
+struct Operand {
+  std::string_view name;
+  const void* data;
+  std::int64_t stride;
+  std::int64_t cols;
+  std::size_t element_size;
+  bool expected = true;
+};
 
-/// The strided rows of a matrix.
+/// The strided rows of a matrix, which must be given exactly if it is expected.
 class Rows {
  public:
-  Rows(std::string_view name, const void* data, std::int64_t rows, std::int64_t cols,
-       std::int64_t stride, std::size_t element_size);
+  Rows(const Operand& operand, std::int64_t rows);
 
   /// Rows `[first, first + count)`.
   Argument slice(std::int64_t first, std::int64_t count) const;
   Argument stride() const { return scalar_argument(stride_); }
 
+  /// Throws if this output starts where `input` does, unless `in_place` and they match in all else.
+  /// Other overlaps cannot be told cheaply from rows that interleave.
+  void check_alias(const Rows& input, bool in_place = false) const;
+
  private:
+  std::string_view name_;
   const void* data_;
   std::int64_t cols_;
   std::int64_t stride_;
   std::int64_t element_size_;
+};
+
+Argument vector_argument(std::string_view name, const void* data, bool expected,
+                         std::int64_t length, std::size_t element_size);
+
+/// The arguments of one launch. It allocates nothing.
+class ArgumentList {
+ public:
+  ArgumentList& add(std::span<const Argument> arguments);
+  ArgumentList& add(std::initializer_list<Argument> arguments) { return add(std::span(arguments)); }
+  /// A launch's values for the parameters of `formula`, or their defaults.
+  ArgumentList& add_parameters(const Formula* formula, std::span<const float> values);
+
+  operator std::span<const Argument>() const { return {arguments_.data(), size_}; }
+
+ private:
+  std::array<Argument, kMaxArguments> arguments_;
+  std::size_t size_ = 0;
+};
+
+/// The arrays of packed weights.
+class PackedArguments {
+ public:
+  explicit PackedArguments(const WeightLayout& layout) : bounds_(layout.bounds()) {}
+
+  std::size_t size() const { return bounds_.back(); }
+  std::array<Argument, WeightLayout::kArrays> at(const void* weights) const;
+
+ private:
+  std::array<std::int64_t, WeightLayout::kArrays + 1> bounds_;
 };
 
 }  // namespace kiln::runtime

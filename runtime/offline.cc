@@ -7,6 +7,16 @@
 
 namespace kiln {
 
+Support supports(const Operation& op, const Target& target, const CompileOptions& options) {
+  try {
+    const Family family = ops::plan(op, target, options).back().family;
+    runtime::compiler_for(target);
+    return {.family = family};
+  } catch (const Error& error) {
+    return {.reason = error.what()};
+  }
+}
+
 std::string emit(const Operation& op, const Target& target, Stage stage,
                  const CompileOptions& options) {
   const ops::Program program = ops::plan(op, target, options).back();

@@ -8,6 +8,7 @@
 #include "kiln/kernel.h"
 
 #include "lib/support/math.h"
+#include "runtime/arguments.h"
 #include "runtime/backend.h"
 
 namespace kiln::runtime {
@@ -23,17 +24,19 @@ class SizeClasses {
   /// Throws unless `rows` is between 0 and the bound given at compile time.
   void check_rows(std::int64_t rows) const;
 
-  /// `arguments(first, count)` gives the arguments for a range of rows. There is one range, unless
+  /// `fill(list, first, count)` lists the arguments for a range of rows. There is one range, unless
   /// the rows are more than a grid holds.
-  template <typename Arguments>
-  void launch(std::int64_t rows, const LaunchOptions& options, const Arguments& arguments) const {
+  template <typename Fill>
+  void launch(std::int64_t rows, const LaunchOptions& options, const Fill& fill) const {
     const Class& chosen = *std::find_if(classes_.begin(), classes_.end() - 1,
                                         [&](const Class& each) { return rows <= each.rows; });
     const std::int64_t most = max_blocks_y_ * chosen.rows;
     for (std::int64_t first = 0; first < rows; first += most) {
       const std::int64_t count = std::min(most, rows - first);
+      ArgumentList arguments;
+      fill(arguments, first, count);
       chosen.module->launch(
-          {chosen.blocks, ceil_div(count, chosen.rows), arguments(first, count), options.stream});
+          {chosen.blocks, ceil_div(count, chosen.rows), arguments, options.stream});
     }
   }
 

@@ -89,7 +89,8 @@ class Printer {
     }
     return fmt::format(
         "{}\n{}({})",
-        fmt::format(fmt::runtime(dialect_.kernel_prefix), fmt::arg("threads", kernel_.threads)),
+        fmt::format(fmt::runtime(dialect_.kernel_prefix), fmt::arg("threads", kernel_.threads),
+                    fmt::arg("resident_blocks", kernel_.resident_blocks)),
         kernel_.name, fmt::join(parameters, ", "));
   }
 

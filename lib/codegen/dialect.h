@@ -21,7 +21,7 @@ struct Intrinsic {
 /// `convert_f32_f16` or `load_streaming_u32x4`.
 struct Dialect {
   std::string_view name;
-  std::string_view kernel_prefix;  ///< `{threads}`
+  std::string_view kernel_prefix;  ///< `{threads}`, `{resident_blocks}`
   std::string_view function_prefix;
   std::string_view vector_type;  ///< Declares `{name}` of `{bytes}` with `{lanes}` of `{element}`.
   std::string_view vector_literal;  ///< A `{type}` from a list of `{lanes}`.

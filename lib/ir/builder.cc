@@ -216,6 +216,12 @@ Value bitcast(Value value, Type type) {
   return value.type == type ? value : value.builder->emit(Op::Bitcast, type, {value});
 }
 
+Value reinterpret(Value value, Scalar scalar) { return bitcast(value, value.type.with(scalar)); }
+
+Value round_off(Value bits, int count) {
+  return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
+}
+
 Value slice(Value vector, int first, int lanes) {
   std::vector<Value> parts;
   for (int lane = first; lane < first + lanes; ++lane) parts.push_back(vector[lane]);

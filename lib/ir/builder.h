@@ -144,6 +144,10 @@ Value convert(Value value, Scalar scalar);
 /// The f32 that is nearest to `value` among those of a float type.
 Value round_to(Value value, Scalar scalar);
 Value bitcast(Value value, Type type);
+/// A bitcast of each lane.
+Value reinterpret(Value value, Scalar scalar);
+/// Drops the low `count` bits of a u32, rounding to nearest, ties to even.
+Value round_off(Value bits, int count);
 /// Lanes `[first, first + lanes)`.
 Value slice(Value vector, int first, int lanes);
 /// The lanes of all `parts`, in order.

@@ -13,6 +13,7 @@
 //   bits of a result are fixed by the kernel. f16 and bf16 are for storage and matrix operands.
 // - Memory is indexed in elements. An access may be wider than the element; on a GPU it must then
 //   be aligned to its own size, which is at most 16 bytes.
+// - An input does not change before a thread has made all its loads of it.
 // - A thread sees another's write to shared memory only after a barrier. All threads of a block
 //   reach a barrier together, and all threads of a warp a shuffle or a matrix multiply.
 
@@ -165,6 +166,9 @@ using Parameter = std::variant<ScalarParameter, PointerParameter>;
 struct Declarations {
   std::string name;
   int threads = 1;  ///< In a block.
+  /// How many blocks should fit a multiprocessor; their threads may use all its registers. With 0
+  /// the compiler decides.
+  int resident_blocks = 0;
   std::vector<Parameter> parameters{};
   std::vector<Memory> memories{};
   std::vector<Variable> variables{};

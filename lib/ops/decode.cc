@@ -27,7 +27,7 @@ Placement place(Scalar scalar, int offset) {
 
 Value zero_of(const Decoder& decoder, Value words) {
   if (decoder.zero) return convert(*decoder.zero, Scalar::U32);
-  return words.builder->constant(words.type, 1 << (decoder.bits - 1));
+  return words.builder->constant(words.type, 1 << (decoder.format.bits - 1));
 }
 
 // The low byte of each half, less 128. The mantissa of bf16 takes only seven of its bits, under an
@@ -39,9 +39,30 @@ Value centred_bf16_bytes(Value word) {
   return bitcast(low, type) - bitcast(high, type);
 }
 
+// Read as if it were normal, a subnormal e4m3 comes out as half its value plus 2^-7. No f32
+// subnormal arises, which a CPU would take long over or flush.
+Value e4m3_to_f32(Value bytes) {
+  const ir::Type type = bytes.type.with(Scalar::F32);
+  const Value normal = bitcast(((bytes & 0x7f) << 20) + ((127 - 7) << 23), type);
+  const Value subnormal = fma(normal, 2, -0x1p-6);
+  const Value magnitude = select(subnormal < normal, subnormal, normal);
+  return bitcast(bitcast(magnitude, bytes.type) | (bytes & 0x80) << 24, type);
+}
+
+// The low byte of each half. Its fields go to the wider type's, and a product corrects the bias.
+Value e4m3_to_pair(Value word, Scalar scalar) {
+  const bool f16 = scalar == Scalar::F16;
+  const Value signs = (word & (0x80 * kBothHalves)) << 8;
+  const int shift = f16 ? 7 : 4;
+  const Value bits = and_or(word << shift, (0x7f * kBothHalves) << shift, signs);
+  return bitcast(bits, {scalar, 2}) * (f16 ? 0x1p8 : 0x1p120);
+}
+
 }  // namespace
 
 Value Decoder::single(Value words, int index) const {
+  const int bits = format.bits;
+  if (format.encoding == Encoding::F8E4M3) return e4m3_to_f32(words >> (index * bits));
   const Placement at = place(Scalar::F32, index * bits);
   const ir::Type type = words.type.with(Scalar::F32);
   // With the upper half all ones, a single AND picks out both the code and its exponent.
@@ -52,6 +73,8 @@ Value Decoder::single(Value words, int index) const {
 }
 
 Value Decoder::pair(Value word, int index, Scalar scalar) const {
+  const int bits = format.bits;
+  if (format.encoding == Encoding::F8E4M3) return e4m3_to_pair(word >> (index * bits), scalar);
   const Placement at = place(scalar, index * bits);
   const Value window = word >> at.word_shift;
   const Value zeros = zero_of(*this, word) * kBothHalves;

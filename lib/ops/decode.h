@@ -9,12 +9,14 @@
 
 #include <optional>
 
+#include "kiln/weights.h"
+
 #include "lib/ir/builder.h"
 
 namespace kiln::ops {
 
 struct Decoder {
-  int bits;
+  const WeightFormat& format;
   std::optional<ir::Value> zero;  ///< An integer for each word; if absent, `2^(bits - 1)`.
 
   /// Code `index` of each u32 in `words`, as f32.

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/ops/activation.h"
+#include "lib/ops/activation/kernel.h"
+#include "lib/ops/dequantize.h"
 #include "lib/ops/description.h"
 #include "lib/ops/gemv/kernels.h"
 #include "lib/support/error.h"
@@ -17,6 +18,10 @@ std::vector<Family> families_of(const Gemv& op, const Target& target) {
 
 std::vector<Family> families_of(const Activation& op, const Target& target) {
   return {schedule_activation(op, target).family};
+}
+
+std::vector<Family> families_of(const Dequantize& op, const Target& target) {
+  return gemv_families(op.gemv, target);
 }
 
 std::string name_of(const Operation& op) {
@@ -55,6 +60,12 @@ std::vector<ops::Program> programs_of(const Activation& op, const Target& target
   const ActivationSchedule schedule = schedule_activation(op, target);
   return {{to_string(op), ops::kActivationEntry, family, to_string(schedule), schedule.threads(),
            schedule.blocks, schedule.rows, [=] { return ops::activation_kernel(op, schedule); }}};
+}
+
+std::vector<ops::Program> programs_of(const Dequantize& op, const Target& target, Family family) {
+  const DequantizeSchedule schedule = schedule_dequantize(op, target, family);
+  return {{to_string(op), ops::kDequantizeEntry, family, to_string(schedule), schedule.threads,
+           op.gemv.weights.n, 1, [=] { return ops::dequantize_kernel(op, schedule); }}};
 }
 
 }  // namespace

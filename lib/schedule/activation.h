@@ -9,16 +9,19 @@
 
 namespace kiln {
 
-/// How an activation is mapped to a device. A block computes `cols` outputs in each of `rows` rows.
+/// How an activation is mapped to a device. A team of threads computes a span of `cols` outputs,
+/// which is all that shares a dynamic scale. A block has a team for `spans` spans of `rows` rows.
 struct ActivationSchedule {
   Family family = Family::Portable;
   int lanes = 1;  ///< Outputs that a thread computes at once.
-  int threads_per_row = 1;
-  int rows = 1;
+  int team = 1;
+  int warp = 1;  ///< The threads of a team that can exchange values by shuffles.
   int cols = 1;
+  int spans = 1;
+  int rows = 1;
   std::int64_t blocks = 1;  ///< Along a row.
 
-  int threads() const { return threads_per_row * rows; }
+  int threads() const { return team * spans * rows; }
 };
 
 ActivationSchedule schedule_activation(const Activation& op, const Target& target);

@@ -17,13 +17,20 @@ constexpr int kLongestRun = 128;
 
 WeightLayout layout_of(const Gemv& op, CodeOrder order, int tile_channels, int step,
                        int load_words) {
-  return {op.weights, order,      tile_channels,
-          step,       load_words, op.activation && op.activation->gated()};
+  return {
+      op.weights,
+      order,
+      tile_channels,
+      step,
+      load_words,
+      op.activation && op.activation->gated() && op.activation->pairing() != Pairing::Interleaved};
 }
 
+// Shared memory holds the sums, and the squares that the prologue may need.
 bool fits(const GemvSchedule& schedule, const GpuLimits& gpu) {
   return schedule.threads() <= gpu.max_threads_per_block &&
-         schedule.sums_size() * std::int64_t{sizeof(float)} <= gpu.shared_memory_per_block;
+         (schedule.sums_size() + schedule.rows + 1) * std::int64_t{sizeof(float)} <=
+             gpu.shared_memory_per_block;
 }
 
 // The least schedule of a GPU family. A team loads 16 bytes a thread, once or twice in a step.
@@ -39,14 +46,20 @@ GemvSchedule smallest_gpu_schedule(const Gemv& op, Family family) {
           .rows = matrix ? kMatrixRows : 1};
 }
 
-// Splits K until the grid has enough threads to keep the memory busy.
+// The threads that each multiprocessor gets if every tile has a block.
+std::int64_t threads_per_multiprocessor(const GemvSchedule& schedule, const GpuLimits& gpu) {
+  return schedule.layout.tiles() * schedule.threads() / gpu.multiprocessors;
+}
+
+// Splits K until the grid has enough threads to keep the memory busy. Teams that would take many
+// turns are split once more, since each turn waits for its loads.
 int choose_splits(GemvSchedule schedule, const GpuLimits& gpu) {
-  constexpr int kUsualThreads = 256;
+  constexpr int kFewestThreads = 128;
   constexpr int kMostThreads = 512;  // More would leave each too few registers.
-  const std::int64_t busy_threads =
-      std::int64_t{gpu.multiprocessors} * gpu.max_threads_per_multiprocessor / 3;
-  while (schedule.threads() < kUsualThreads ||
-         schedule.layout.tiles() * schedule.threads() < busy_threads) {
+  constexpr int kFewTurns = 8;
+  const int busy = gpu.max_threads_per_multiprocessor / 5;
+  while (schedule.threads() < kFewestThreads || threads_per_multiprocessor(schedule, gpu) <
+                                                    (schedule.turns() > kFewTurns ? 2 : 1) * busy) {
     GemvSchedule wider = schedule;
     wider.splits *= 2;
     if (wider.splits > schedule.layout.steps() || wider.threads() > kMostThreads) break;
@@ -56,28 +69,43 @@ int choose_splits(GemvSchedule schedule, const GpuLimits& gpu) {
   return schedule.splits;
 }
 
+// As many blocks as the grid gives a multiprocessor, if their registers fit. The compiler then
+// spends the registers that are left on keeping loads early, not on blocks that do not exist.
+int choose_resident_blocks(const Gemv& op, const GemvSchedule& schedule, const GpuLimits& gpu) {
+  const WeightLayout& layout = schedule.layout;
+  const int batches = schedule.rows / kMatrixRows;
+  const int x = layout.step / 8 * (batches * (op.x_residual ? 2 : 1) + (op.x_scale ? 1 : 0));
+  const int per_run = 1 + (layout.has_zeros() ? 1 : 0) + (layout.has_offsets() ? 2 : 0);
+  const int slot = layout.step_words() / schedule.team + layout.step / layout.run() * per_run;
+  const int registers = 22 + x + schedule.tiles * (schedule.depth * slot + 4 * batches);
+  const std::int64_t most =
+      std::min(gpu.registers_per_multiprocessor / registers, gpu.max_threads_per_multiprocessor) /
+      schedule.threads();
+  const std::int64_t wanted =
+      std::min<std::int64_t>(ceil_div(schedule.blocks(), gpu.multiprocessors),
+                             gpu.max_blocks_per_multiprocessor.value_or(1));
+  return static_cast<int>(std::max<std::int64_t>(std::min(most, wanted), 1));
+}
+
 std::vector<GemvSchedule> schedule_gpu(const Gemv& op, const GpuLimits& gpu, Family family) {
   GemvSchedule base = smallest_gpu_schedule(op, family);
   base.splits = choose_splits(base, gpu);
+  base.warp = base.threads() % gpu.warp_size == 0 ? gpu.warp_size : 1;
 
+  const bool matrix = family == Family::TensorCore;
+  // Tiles share their loads of x, but leave fewer threads.
+  const bool threads_to_spare =
+      threads_per_multiprocessor(base, gpu) > gpu.max_threads_per_multiprocessor / 2;
   std::vector<GemvSchedule> classes;
-  const auto add_class = [&](int rows, int tiles, int depth) {
+  for (const int multiple : matrix ? std::vector{1, 2, 4} : std::vector{1, 4}) {
     GemvSchedule schedule = base;
-    schedule.rows = rows;
-    schedule.depth = depth;
-    // Tiles share their loads of x, but must leave each multiprocessor a few blocks.
-    const bool enough_blocks = base.layout.tiles() >= std::int64_t{3} * tiles * gpu.multiprocessors;
-    schedule.tiles = enough_blocks ? tiles : 1;
+    schedule.rows *= multiple;
+    schedule.tiles = matrix && threads_to_spare ? 2 : 1;
+    schedule.depth = schedule.rows == 1 ? 2 : 1;
     if (!fits(schedule, gpu)) schedule.tiles = 1;
-    if (fits(schedule, gpu)) classes.push_back(schedule);
-  };
-  if (family == Family::TensorCore) {
-    add_class(kMatrixRows, 1, 2);
-    add_class(2 * kMatrixRows, 2, 2);
-    add_class(4 * kMatrixRows, 2, 1);
-  } else {
-    add_class(1, 1, 2);
-    add_class(4, 1, 1);
+    if (!fits(schedule, gpu)) break;
+    if (matrix) schedule.resident_blocks = choose_resident_blocks(op, schedule, gpu);
+    classes.push_back(schedule);
   }
   return classes;
 }
@@ -129,10 +157,11 @@ std::vector<GemvSchedule> schedule_gemv(const Gemv& op, const Target& target, Fa
 }
 
 std::string to_string(const GemvSchedule& schedule) {
-  return fmt::format("rows={} tiles={}x{} step={} splits={} depth={} threads={} blocks={}",
-                     schedule.rows, schedule.tiles, schedule.layout.tile_channels,
-                     schedule.layout.step, schedule.splits, schedule.depth, schedule.threads(),
-                     schedule.blocks());
+  return fmt::format(
+      "rows={} tiles={}x{} step={} splits={} depth={} threads={} warp={} blocks={} resident={}",
+      schedule.rows, schedule.tiles, schedule.layout.tile_channels, schedule.layout.step,
+      schedule.splits, schedule.depth, schedule.threads(), schedule.warp, schedule.blocks(),
+      schedule.resident_blocks);
 }
 
 }  // namespace kiln

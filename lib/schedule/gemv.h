@@ -14,17 +14,19 @@ namespace kiln {
 
 /// How a GEMV is mapped to a device. A block computes `rows` rows of `tiles` tiles over all of K.
 ///
-/// `layout` and `splits` fix the order of summation, so all size classes share them. The other
-/// fields change only the speed.
+/// `layout`, `splits` and `warp` fix the order of summation, so all size classes share them. The
+/// other fields change only the speed.
 struct GemvSchedule {
   Family family = Family::Portable;
   WeightLayout layout{};
   int splits = 1;  ///< A block's threads form this many teams, which take the steps in turn.
   int team = 1;    ///< Threads in a team.
+  int warp = 1;    ///< Threads that sum the squares of one row of x together.
 
   int rows = 1;
   int tiles = 1;
-  int depth = 1;  ///< Steps of weights that a team has in flight.
+  int depth = 1;            ///< Steps of weights that a team has in flight.
+  int resident_blocks = 0;  ///< As in the IR.
 
   int threads() const { return splits * team; }
   int channels() const { return tiles * layout.tile_channels; }

@@ -1,17 +1,18 @@
 #pragma once
 
-// Packed weights are three arrays in one buffer:
+// Packed weights are these arrays in one buffer, the last three only if the format needs them:
 //
-//     codes   [tile][step][word]        32-bit words, in the order in which a kernel loads them
-//     scales  [tile][group][channel]
-//     zeros   [tile][group][channel]    one byte each, if the format has zero points
+//     codes    [tile][step][word]        32-bit words, in the order in which a kernel loads them
+//     scales   [tile][group][channel]
+//     zeros    [tile][group][channel]    u8
+//     offsets  [tile][group][channel]    f32
+//     order    [step][k]                 i32
 //
 // A tile is a few output channels and a step is a stretch of K, so a kernel that walks along K
 // reads each array front to back. Padding has a scale of 0 or meets an x of 0.
 
-#include <cstddef>
+#include <array>
 #include <cstdint>
-#include <span>
 
 #include "kiln/weights.h"
 
@@ -23,6 +24,13 @@ enum class CodeOrder {
   ByChannel,
   /// `[load][thread][word]`: a warp holds the A operands of its matrix multiplies.
   Fragments,
+};
+
+/// Where a code lies within one step of one tile.
+template <typename Int>
+struct CodePlace {
+  Int word;
+  Int field;
 };
 
 struct WeightLayout {
@@ -46,13 +54,44 @@ struct WeightLayout {
   /// For `Fragments`: how many consecutive k a thread holds, and so loads from x at once.
   int fragment_span() const { return run() % 32 == 0 ? 8 : 4; }
 
-  // In bytes from the start of the buffer.
-  std::int64_t scales_offset() const;
-  std::int64_t zeros_offset() const;
-  std::int64_t size() const;
-};
+  bool has_offsets() const { return type.format.offset_dtype.has_value(); }
+  /// Packing moves each zero to the code whose weight is nearest 0, and adjusts the offset. The
+  /// offset then cannot cancel the scaled code, which would spoil the accuracy of their sums.
+  bool has_zeros() const { return type.format.zero_point || has_offsets(); }
 
-/// Fills all `layout.size()` bytes of `packed`.
-void pack(const Weights& weights, const WeightLayout& layout, std::span<std::byte> packed);
+  static constexpr int kArrays = 5;
+  /// The byte at which each array begins, and then the size of the buffer.
+  std::array<std::int64_t, kArrays + 1> bounds() const;
+
+  // `Int` is an integer on the host or an IR value in a kernel.
+
+  /// The channel of the matrix that is packed as `channel`.
+  template <typename Int>
+  Int source_channel(Int channel) const {
+    return paired ? channel / 2 + channel % 2 * (type.n / 2) : channel;
+  }
+
+  /// It only moves the bits of `channel` and `k` about, so places add up where those bits do.
+  template <typename Int>
+  CodePlace<Int> locate(Int channel, Int k) const {
+    const auto word = [&](Int thread, int threads, Int word_of_thread) {
+      return (word_of_thread / load_words * threads + thread) * load_words +
+             word_of_thread % load_words;
+    };
+    if (order == CodeOrder::ByChannel) {
+      return {word(channel, tile_channels, k / codes_per_word()), k % codes_per_word()};
+    }
+    // A sum does not care which k meets which column of the matrix instruction, nor which channel
+    // which row. So thread 4g + q gets channels 2g and 2g + 1, whose scales it loads together, and
+    // consecutive k, whose x it loads together. A word holds pairs of codes, one in each half,
+    // which decode to the pairs of 16-bit floats that the instruction takes.
+    const int span = fragment_span();
+    const int pairs_per_word = codes_per_word() / 2;
+    const Int k_of_thread = k / (4 * span) * span + k % span;
+    const Int pair = k_of_thread / 2 * 2 + channel % 2;
+    return {word(channel / 2 * 4 + k / span % 4, 32, pair / pairs_per_word),
+            pair % pairs_per_word + k_of_thread % 2 * pairs_per_word};
+  }
+};
 
 }  // namespace kiln

@@ -116,7 +116,8 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 const codegen::Dialect& dialect() {
   static constexpr codegen::Dialect kDialect = {
       .name = "CUDA",
-      .kernel_prefix = "extern \"C\" __global__ void __launch_bounds__({threads})",
+      .kernel_prefix =
+          "extern \"C\" __global__ void __launch_bounds__({threads}, {resident_blocks})",
       .function_prefix = "static __device__ __forceinline__",
       .vector_type = "struct alignas({bytes}) {name} {{ {element} {lanes}; }};",
       .vector_literal = "{type}{{{lanes}}}",

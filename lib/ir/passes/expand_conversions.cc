@@ -10,13 +10,6 @@ constexpr std::uint32_t kF32Magnitude = 0x7fffffff;
 constexpr std::uint32_t kF32Infinity = 0x7f800000;
 constexpr std::uint32_t kF16Rebias = (127 - 15) << 23;
 
-Value reinterpret(Value value, Scalar scalar) { return bitcast(value, value.type.with(scalar)); }
-
-// Drops the low `count` bits, rounding to nearest, ties to even.
-Value round_off(Value bits, int count) {
-  return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
-}
-
 // These four map the bits of one format to the bits of another, both held in u32.
 
 Value widen_bf16(Value bits) { return bits << 16; }

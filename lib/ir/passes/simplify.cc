@@ -11,7 +11,7 @@
 namespace kiln::ir {
 namespace {
 
-// A pure instruction, by what it computes.
+// An instruction, by what it computes.
 struct Expression {
   Op op;
   Type type;
@@ -32,9 +32,10 @@ class Simplifier : public Rewriter {
 
  private:
   Value rewrite(const Instruction& instruction, std::span<const Value> operands) override {
-    if (is_pure(instruction.op)) {
-      return make({instruction.op, instruction.type, std::vector(operands.begin(), operands.end()),
-                   instruction.attribute});
+    if (is_pure(instruction.op) || is_reusable_load(instruction)) {
+      Expression expression{instruction.op, instruction.type,
+                            std::vector(operands.begin(), operands.end()), instruction.attribute};
+      return is_pure(instruction.op) ? make(std::move(expression)) : share(std::move(expression));
     }
     switch (instruction.op) {
       case Op::Read: {
@@ -56,6 +57,12 @@ class Simplifier : public Rewriter {
       default: break;
     }
     return Rewriter::rewrite(instruction, operands);
+  }
+
+  // A streaming load is placed with care, and its result should not be kept alive.
+  bool is_reusable_load(const Instruction& instruction) const {
+    return instruction.op == Op::Load && !instruction.get<Access>().streaming &&
+           source().memories[instruction.get<Access>().memory].space == Space::Input;
   }
 
   // What is learnt inside a region does not hold outside it.
@@ -80,6 +87,10 @@ class Simplifier : public Rewriter {
     if (const auto folded = fold_constants(expression)) return *folded;
     if (const auto folded = fold_identity(expression)) return *folded;
     if (const auto folded = fold_lanes(expression)) return *folded;
+    return share(std::move(expression));
+  }
+
+  Value share(Expression expression) {
     const auto [entry, is_new] = available_.try_emplace(std::move(expression));
     if (is_new) {
       const Expression& e = entry->first;

@@ -1,64 +1,55 @@
 #pragma once
 
-#include <optional>
+#include <string>
 #include <vector>
 
 #include "kiln/ops.h"
 
 #include "lib/ir/builder.h"
+#include "lib/ops/packed_weights.h"
 #include "lib/schedule/gemv.h"
 
 namespace kiln::ops {
 
-/// The scales and zeros of adjacent channels in one group, as stored.
-struct Scaling {
-  ir::Value scales;
-  std::optional<ir::Value> zeros;
-};
-
-/// What the GEMVs of all families share: the parameters, the way to a block's part of each array,
-/// and the epilogue. Rows and tiles count from the block's first. Those past the end of the problem
-/// repeat the last one and are dropped by the epilogue, so that the inner loops need no guards.
-class GemvBlock {
- public:
-  GemvBlock(ir::Builder& builder, const Gemv& op, const GemvSchedule& schedule);
-
-  ir::Builder& builder() const { return builder_; }
-  const GemvSchedule& schedule() const { return schedule_; }
-
-  const ir::Array& x() const { return x_; }
-  /// The index in x of a row's first element.
-  ir::Value x_row(const ir::Operand& row) const;
-  ir::Value x_rows_are_aligned(int bytes) const;
+/// The parameters of a GEMV, in order, whether it uses them or not, and a block's part of the work.
+///
+/// Rows and tiles count from the block's first. Those past the end of the problem repeat the last
+/// one and are dropped by the epilogue, so that the inner loops need no guards.
+struct GemvBlock {
+  GemvBlock(ir::Builder& builder, const Gemv& gemv, const GemvSchedule& plan);
 
   ir::Value load_codes(int tile, ir::Value step, const ir::Operand& word, int words) const;
   Scaling load_scaling(int tile, const ir::Operand& group, const ir::Operand& channel,
                        int channels) const;
-  /// The group of one run of a step.
-  ir::Value group_of(ir::Value step, int run) const;
-
   /// `count` f32 variables of `lanes` lanes, set to 0.
   std::vector<ir::Var> accumulators(const std::string& name, int count, int lanes) const;
+  /// An f32 array that all threads of the block see.
+  ir::Array common_array(const std::string& name, std::int64_t size) const;
 
-  /// Hands over a team's totals for adjacent channels of one row.
-  void put_sums(const ir::Operand& split, const ir::Operand& row, const ir::Operand& channel,
-                ir::Value sums) const;
-  /// Adds the teams' totals, applies the bias and the activation, and stores y.
-  void finish() const;
+  ir::Builder& b;
+  const Gemv& op;
+  const GemvSchedule& schedule;
 
- private:
-  ir::Value tile_index(int tile) const;
-  ir::Value sums_index(const ir::Operand& split, const ir::Operand& row,
-                       const ir::Operand& channel) const;
-  ir::Value total(ir::Value row, ir::Value channel) const;
+  PackedWeights weights{b, schedule.layout};
+  ir::Array x = b.input("x", ir::scalar_of(op.dtype));
+  ir::Array x_residual = b.input("x_residual", x.element);
+  ir::Array x_sum = b.output("x_sum", x.element);
+  ir::Array x_scale = b.input("x_scale", x.element);
+  ir::Array bias = b.input("bias", x.element);
+  ir::Array residual = b.input("residual", ir::scalar_of(op.y_dtype()));
+  ir::Array y = b.output("y", residual.element);
+  ir::Value x_stride = b.scalar("x_stride", ir::Scalar::I64);
+  ir::Value x_residual_stride = b.scalar("x_residual_stride", ir::Scalar::I64);
+  ir::Value x_sum_stride = b.scalar("x_sum_stride", ir::Scalar::I64);
+  ir::Value residual_stride = b.scalar("residual_stride", ir::Scalar::I64);
+  ir::Value y_stride = b.scalar("y_stride", ir::Scalar::I64);
+  ir::Value rows = b.scalar("rows", ir::Scalar::I32);
+  ir::Value alpha = b.scalar("alpha", ir::Scalar::F32);
+  ir::Value epsilon = b.scalar("epsilon", ir::Scalar::F32);
+  std::vector<ir::Value> formula_parameters{};
 
-  ir::Builder& builder_;
-  const Gemv& op_;
-  const GemvSchedule& schedule_;
-  ir::Array x_, codes_, scales_, zeros_, bias_, y_;
-  ir::Value x_stride_, y_stride_, rows_;
-  ir::Value first_row_;
-  ir::Array sums_;
+  ir::Value first_row = b.block_index(ir::Axis::Y) * schedule.rows;
+  ir::Value live_rows = min(rows - first_row, schedule.rows);
 };
 
 }  // namespace kiln::ops

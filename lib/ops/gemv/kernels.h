@@ -1,7 +1,6 @@
 #pragma once
 
-// The GEMV of each family. Their parameters are
-// `x, codes, scales, zeros, bias, y, x_stride, y_stride, rows`.
+// The GEMV of each family. `GemvBlock` lists their parameters.
 //
 // All sum in the same shape: exact weights times x over a run of K, in f32; that times the run's
 // scale, added to a running total; and last the totals of the teams, in order.

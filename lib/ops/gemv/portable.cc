@@ -1,6 +1,7 @@
 // Needs only f32 arithmetic, shared memory and a barrier, so it runs with warps of any width or
 // none. A team has a thread for each channel of a tile, and all of them load the same x.
 
+#include "lib/ops/gemv/epilogue.h"
 #include "lib/ops/gemv/kernels.h"
 #include "lib/ops/gemv/team.h"
 
@@ -12,48 +13,50 @@ Kernel portable_gemv(const Gemv& op, const GemvSchedule& schedule) {
   Builder b(kGemvEntry, schedule.threads());
   const GemvBlock block(b, op, schedule);
   const Team team(block, 1, 1);
+  const Epilogue epilogue(block);
+  const Prologue prologue(block);
   const WeightLayout& layout = schedule.layout;
   const int rows = schedule.rows;
-  const int span = 16 / Type(block.x().element).bytes();
+  const int span = 16 / Type(block.x.element).bytes();
 
   const std::vector<Var> totals = block.accumulators("total", schedule.tiles * rows, 1);
-  std::vector<Value> x_rows(rows);
-  for (int row = 0; row < rows; ++row) x_rows[row] = block.x_row(row);
+  std::vector<Prologue::Row> x_rows(rows);
+  for (int row = 0; row < rows; ++row) x_rows[row] = prologue.row(row);
 
   // The vectors of a step: [k / span][row].
   const auto gather_x = [&](const LoadX& load_x) {
     std::vector<Value> vectors;
     for (int k = 0; k < layout.step; k += span) {
-      for (const Value& x_row : x_rows) vectors.push_back(load_x(x_row, k, span));
+      for (const Prologue::Row& x_row : x_rows) vectors.push_back(load_x(x_row, k, span));
     }
     return vectors;
   };
   const auto multiply = [&](int tile, const TileWeights& weights, std::span<const Value> x) {
     const int codes = layout.codes_per_word();
     for (int run = 0; run < layout.step / layout.run(); ++run) {
-      const Decoder decoder = weights.decoder(op.weights.format.bits, run, 0);
+      const Decoder decoder = weights.decoder(op.weights.format, run, 0);
       std::vector<Value> sums(rows, b.constant(Scalar::F32, 0));
       for (int k = run * layout.run(); k < (run + 1) * layout.run(); ++k) {
-        const Value weight = decoder.single(weights.word(k / codes), k % codes);
+        const Value weight =
+            factor_of(decoder.single(weights.word(k / codes), k % codes), weights.runs[run]);
         for (int row = 0; row < rows; ++row) {
           const Value element = x[k / span * rows + row][k % span];
           sums[row] = fma(weight, convert(element, Scalar::F32), sums[row]);
         }
       }
-      const Value scale = convert(weights.runs[run].scales, Scalar::F32);
       for (int row = 0; row < rows; ++row) {
         const Var& total = totals[tile * rows + row];
-        total.set(fma(sums[row], scale, total.get()));
+        total.set(add_scaled(sums[row], weights.runs[run], total.get()));
       }
     }
   };
-  team.walk({gather_x, multiply});
+  team.walk(prologue, {gather_x, multiply});
 
   for (int i = 0; i < std::ssize(totals); ++i) {
-    block.put_sums(team.split(), i % rows, i / rows * layout.tile_channels + team.channel(),
-                   totals[i].get());
+    epilogue.put_sums(team.split(), i % rows, i / rows * layout.tile_channels + team.channel(),
+                      totals[i].get());
   }
-  block.finish();
+  epilogue.finish(prologue);
   return std::move(b).finish();
 }
 

@@ -7,21 +7,14 @@ namespace {
 
 using namespace ir;
 
-constexpr int kVectorBytes = 16;
-
 template <typename Function>
 void for_each_value(TileWeights& weights, const Function& function) {
   for (Value& load : weights.loads) function(load);
   for (Scaling& run : weights.runs) {
     function(run.scales);
     if (run.zeros) function(*run.zeros);
+    if (run.offsets) function(*run.offsets);
   }
-}
-
-// Loads from within the row whatever `k` is, so that it needs no branch.
-Value load_or_zero(const Array& x, Value row, Value k, int count, std::int64_t row_length) {
-  const Value loaded = x.load(row + min(k, row_length - count), count);
-  return bitcast(select(k < row_length, bitcast(loaded, storage_of(loaded.type)), 0), loaded.type);
 }
 
 }  // namespace
@@ -31,79 +24,68 @@ Value TileWeights::word(int index) const {
   return loads[index / words][index % words];
 }
 
-Decoder TileWeights::decoder(int bits, int run, int channel) const {
+Decoder TileWeights::decoder(const WeightFormat& format, int run, int channel) const {
   const std::optional<Value>& zeros = runs[run].zeros;
-  return {bits, zeros ? std::optional((*zeros)[channel]) : std::nullopt};
+  return {format, zeros ? std::optional((*zeros)[channel]) : std::nullopt};
 }
 
-// The registers that carry a tile's weights from their load to their use.
-class Team::Slot {
- public:
-  Slot(Builder& builder, TileWeights first) : shape_(std::move(first)) {
-    for_each_value(shape_,
-                   [&](Value value) { variables_.push_back(builder.variable("w", value)); });
-  }
+Team::Slot::Slot(Builder& builder, TileWeights first) : shape_(std::move(first)) {
+  for_each_value(shape_, [&](Value value) { variables_.push_back(builder.variable("w", value)); });
+}
 
-  void set(TileWeights weights) const {
-    auto variable = variables_.begin();
-    for_each_value(weights, [&](Value value) { (variable++)->set(value); });
-  }
+void Team::Slot::set(TileWeights weights) const {
+  auto variable = variables_.begin();
+  for_each_value(weights, [&](Value value) { (variable++)->set(value); });
+}
 
-  TileWeights get() const {
-    TileWeights weights = shape_;
-    auto variable = variables_.begin();
-    for_each_value(weights, [&](Value& value) { value = (variable++)->get(); });
-    return weights;
-  }
-
- private:
-  TileWeights shape_;
-  std::vector<Var> variables_;
-};
+TileWeights Team::Slot::get() const {
+  TileWeights weights = shape_;
+  auto variable = variables_.begin();
+  for_each_value(weights, [&](Value& value) { value = (variable++)->get(); });
+  return weights;
+}
 
 Team::Team(const GemvBlock& block, int channels, int threads_per_channel)
     : block_(block),
       channels_(channels),
-      split_(block.builder().thread_index() / block.schedule().team),
-      lane_(block.builder().thread_index() % block.schedule().team),
+      split_(block.b.thread_index() / block.schedule.team),
+      lane_(block.b.thread_index() % block.schedule.team),
       channel_(lane_ / threads_per_channel * channels) {
-  if (block.schedule().layout.groups() > 1) return;
-  for (int tile = 0; tile < block.schedule().tiles; ++tile) {
+  const GemvSchedule& schedule = block.schedule;
+  for (int tile = 0; tile < schedule.tiles && schedule.layout.groups() == 1; ++tile) {
     whole_row_.push_back(block.load_scaling(tile, 0, channel_, channels));
+  }
+  ring_.resize(std::min<std::int64_t>(schedule.depth, schedule.turns()));
+  for (int turn = 0; turn < std::ssize(ring_); ++turn) {
+    for (int tile = 0; tile < schedule.tiles; ++tile) {
+      ring_[turn].emplace_back(block.b, fetch(tile, step_to_fetch(turn)));
+    }
   }
 }
 
-// The ring is filled ahead of the branch. That also keeps the compiler from delaying those loads to
-// save registers.
-void Team::walk(const StepWork& work) const {
-  Builder& b = block_.builder();
-  const GemvSchedule& schedule = block_.schedule();
-  Ring ring(std::min<std::int64_t>(schedule.depth, schedule.turns()));
-  for (int turn = 0; turn < std::ssize(ring); ++turn) {
-    for (int tile = 0; tile < schedule.tiles; ++tile) {
-      ring[turn].emplace_back(b, fetch(tile, step_to_fetch(turn)));
-    }
-  }
-  b.when(
-      block_.x_rows_are_aligned(kVectorBytes), [&] { walk_pipelined(work, ring); },
-      [&] { walk_plainly(work); });
+// The branch also keeps the compiler from delaying the ring's first loads to save registers.
+void Team::walk(const Prologue& prologue, const StepWork& work) const {
+  if (block_.op.weights.format.ordered) return walk_pipelined(prologue, work);  // It gathers.
+  block_.b.when(
+      prologue.is_aligned(), [&] { walk_pipelined(prologue, work); },
+      [&] { walk_plainly(prologue, work); });
 }
 
 // A rolled loop uses and refills every slot of the ring in each round, and the last turns follow
 // it. Only the very last turn can fall partly or wholly past the end of K.
-void Team::walk_pipelined(const StepWork& work, const Ring& ring) const {
-  Builder& b = block_.builder();
-  const GemvSchedule& schedule = block_.schedule();
+void Team::walk_pipelined(const Prologue& prologue, const StepWork& work) const {
+  Builder& b = block_.b;
+  const GemvSchedule& schedule = block_.schedule;
   const WeightLayout& layout = schedule.layout;
   const std::int64_t turns = schedule.turns();
   const std::int64_t whole_turns = layout.steps() / schedule.splits;
-  const int depth = static_cast<int>(ring.size());
+  const int depth = static_cast<int>(ring_.size());
   const std::int64_t rounds = std::max<std::int64_t>(whole_turns / depth - 1, 0);
 
   const auto take_turn = [&](const std::vector<Slot>& slots, Value step, bool clipped,
                              std::optional<Value> refill) {
     const std::vector<Value> x =
-        work.gather_x(x_loader(step, {.aligned = true, .clipped = clipped}));
+        work.gather_x(x_loader(prologue, step, {.aligned = true, .clipped = clipped}));
     for (int tile = 0; tile < schedule.tiles; ++tile) {
       work.multiply(tile, slots[tile].get(), x);
       if (refill) slots[tile].set(fetch(tile, *refill));
@@ -113,13 +95,13 @@ void Team::walk_pipelined(const StepWork& work, const Ring& ring) const {
   if (rounds > 0) {
     b.loop(0, rounds * depth, {.step = depth}, [&](Value first) {
       for (int i = 0; i < depth; ++i) {
-        take_turn(ring[i], step_at(first + i), false, step_at(first + (i + depth)));
+        take_turn(ring_[i], step_at(first + i), false, step_at(first + (i + depth)));
       }
     });
   }
   for (std::int64_t turn = rounds * depth; turn < turns; ++turn) {
     const auto take = [&] {
-      take_turn(ring[turn % depth], step_at(turn),
+      take_turn(ring_[turn % depth], step_at(turn),
                 turn == turns - 1 && layout.type.k % layout.step != 0,
                 turn + depth < turns ? std::optional(step_to_fetch(turn + depth)) : std::nullopt);
     };
@@ -132,28 +114,28 @@ void Team::walk_pipelined(const StepWork& work, const Ring& ring) const {
 }
 
 // For misaligned rows. The arithmetic is the same, and so are the bits of the result.
-void Team::walk_plainly(const StepWork& work) const {
-  const GemvSchedule& schedule = block_.schedule();
+void Team::walk_plainly(const Prologue& prologue, const StepWork& work) const {
+  const GemvSchedule& schedule = block_.schedule;
   const WeightLayout& layout = schedule.layout;
   const XAccess by_element{.aligned = false, .clipped = layout.type.k % layout.step != 0};
-  block_.builder().loop(split_, layout.steps(), {.step = schedule.splits}, [&](Value step) {
-    const std::vector<Value> x = work.gather_x(x_loader(step, by_element));
+  block_.b.loop(split_, layout.steps(), {.step = schedule.splits}, [&](Value step) {
+    const std::vector<Value> x = work.gather_x(x_loader(prologue, step, by_element));
     for (int tile = 0; tile < schedule.tiles; ++tile) work.multiply(tile, fetch(tile, step), x);
   });
 }
 
 Value Team::step_at(const Operand& turn) const {
-  return split_ + turn.as(block_.builder(), Scalar::I32) * block_.schedule().splits;
+  return split_ + turn.as(block_.b, Scalar::I32) * block_.schedule.splits;
 }
 
 // A team with no step in this turn loads the last one instead, which spares it a branch.
 Value Team::step_to_fetch(std::int64_t turn) const {
-  const std::int64_t steps = block_.schedule().layout.steps();
-  return turn < steps / block_.schedule().splits ? step_at(turn) : min(step_at(turn), steps - 1);
+  const std::int64_t steps = block_.schedule.layout.steps();
+  return turn < steps / block_.schedule.splits ? step_at(turn) : min(step_at(turn), steps - 1);
 }
 
 TileWeights Team::fetch(int tile, Value step) const {
-  const GemvSchedule& schedule = block_.schedule();
+  const GemvSchedule& schedule = block_.schedule;
   const WeightLayout& layout = schedule.layout;
   TileWeights weights;
   for (int word = 0; word < layout.step_words(); word += schedule.team * layout.load_words) {
@@ -163,25 +145,16 @@ TileWeights Team::fetch(int tile, Value step) const {
   for (int run = 0; run < layout.step / layout.run(); ++run) {
     weights.runs.push_back(
         whole_row_.empty()
-            ? block_.load_scaling(tile, block_.group_of(step, run), channel_, channels_)
+            ? block_.load_scaling(tile, block_.weights.group_of(step, run), channel_, channels_)
             : whole_row_[tile]);
   }
   return weights;
 }
 
-LoadX Team::x_loader(Value step, XAccess access) const {
-  const WeightLayout& layout = block_.schedule().layout;
-  return [&x = block_.x(), first = step * layout.step, length = layout.type.k, access](
-             Value row, const Operand& k, int count) {
-    // The row must not end inside a vector.
-    const int width = access.aligned && !(access.clipped && length % count != 0) ? count : 1;
-    std::vector<Value> parts;
-    for (int i = 0; i < count; i += width) {
-      const Value at = first + k + i;
-      parts.push_back(access.clipped ? load_or_zero(x, row, at, width, length)
-                                     : x.load(row + at, width));
-    }
-    return concat(parts);
+LoadX Team::x_loader(const Prologue& prologue, Value step, XAccess access) const {
+  return [&prologue, first = step * block_.schedule.layout.step, access](
+             const Prologue::Row& row, const Operand& k, int count) {
+    return prologue.load(row, first + k, count, access);
   };
 }
 

@@ -6,6 +6,7 @@
 
 #include "lib/ops/decode.h"
 #include "lib/ops/gemv/block.h"
+#include "lib/ops/gemv/prologue.h"
 
 namespace kiln::ops {
 
@@ -16,12 +17,11 @@ struct TileWeights {
 
   ir::Value word(int index) const;
   /// For one of the thread's own channels.
-  Decoder decoder(int bits, int run, int channel) const;
+  Decoder decoder(const WeightFormat& format, int run, int channel) const;
 };
 
-/// Loads `count` elements, at most 16 bytes, at `k` within a step, from the row that starts at
-/// `x_row`. `k` is a multiple of `count`. Elements past the end of the row are 0.
-using LoadX = std::function<ir::Value(ir::Value x_row, const ir::Operand& k, int count)>;
+/// `Prologue::load` of at most 16 bytes, at `k` within a step.
+using LoadX = std::function<ir::Value(const Prologue::Row& row, const ir::Operand& k, int count)>;
 
 /// What a family does in one step along K: it gathers its x once, and multiplies each tile by it.
 struct StepWork {
@@ -33,7 +33,7 @@ struct StepWork {
 class Team {
  public:
   /// The thread works on `channels` adjacent channels of each tile, as do `threads_per_channel - 1`
-  /// of its neighbours.
+  /// of its neighbours. It requests its first weights at once.
   Team(const GemvBlock& block, int channels, int threads_per_channel);
 
   ir::Value split() const { return split_; }
@@ -43,28 +43,34 @@ class Team {
 
   /// Writes the code for all the team's steps, in order. The weights of the next steps are in
   /// flight meanwhile.
-  void walk(const StepWork& work) const;
+  void walk(const Prologue& prologue, const StepWork& work) const;
 
  private:
-  class Slot;
-  using Ring = std::vector<std::vector<Slot>>;  // [depth][tile]
+  /// The registers that carry a tile's weights from their load to their use.
+  class Slot {
+   public:
+    Slot(ir::Builder& builder, TileWeights first);
 
-  struct XAccess {
-    bool aligned;
-    bool clipped;  // The step may reach past K.
+    void set(TileWeights weights) const;
+    TileWeights get() const;
+
+   private:
+    TileWeights shape_;
+    std::vector<ir::Var> variables_;
   };
 
-  void walk_pipelined(const StepWork& work, const Ring& ring) const;
-  void walk_plainly(const StepWork& work) const;
+  void walk_pipelined(const Prologue& prologue, const StepWork& work) const;
+  void walk_plainly(const Prologue& prologue, const StepWork& work) const;
   ir::Value step_at(const ir::Operand& turn) const;
   ir::Value step_to_fetch(std::int64_t turn) const;
   TileWeights fetch(int tile, ir::Value step) const;
-  LoadX x_loader(ir::Value step, XAccess access) const;
+  LoadX x_loader(const Prologue& prologue, ir::Value step, XAccess access) const;
 
   const GemvBlock& block_;
   int channels_;
   ir::Value split_, lane_, channel_;
-  std::vector<Scaling> whole_row_;  // For each tile, if one group covers all of K.
+  std::vector<Scaling> whole_row_;       // For each tile, if one group covers all of K.
+  std::vector<std::vector<Slot>> ring_;  // [depth][tile]
 };
 
 }  // namespace kiln::ops

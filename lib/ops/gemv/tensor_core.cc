@@ -7,6 +7,7 @@
 //
 // There are no atomics and no workspace, and the order of summation is fixed.
 
+#include "lib/ops/gemv/epilogue.h"
 #include "lib/ops/gemv/kernels.h"
 #include "lib/ops/gemv/team.h"
 
@@ -23,7 +24,7 @@ Value weight_fragment(const TileWeights& weights, const WeightLayout& layout, in
   const int pairs_per_word = layout.codes_per_word() / 2;
   std::vector<Value> pairs;
   for (int pair = k / 4; pair < k / 4 + 4; ++pair) {
-    const Decoder decoder = weights.decoder(layout.type.format.bits, k / layout.run(), pair % 2);
+    const Decoder decoder = weights.decoder(layout.type.format, k / layout.run(), pair % 2);
     const Value word = weights.word(pair / pairs_per_word);
     pairs.push_back(bitcast(decoder.pair(word, pair % pairs_per_word, dtype), Scalar::U32));
   }
@@ -38,9 +39,13 @@ Value x_fragment(Value x, int index) {
 }  // namespace
 
 Kernel tensor_core_gemv(const Gemv& op, const GemvSchedule& schedule) {
-  Builder b(kGemvEntry, schedule.threads());
+  Builder b({.name = kGemvEntry,
+             .threads = schedule.threads(),
+             .resident_blocks = schedule.resident_blocks});
   const GemvBlock block(b, op, schedule);
   const Team team(block, 2, 4);
+  const Epilogue epilogue(block);
+  const Prologue prologue(block);
   const WeightLayout& layout = schedule.layout;
   const Value quad = team.lane() % 4;
   const int span = layout.fragment_span();
@@ -48,9 +53,9 @@ Kernel tensor_core_gemv(const Gemv& op, const GemvSchedule& schedule) {
   // Lanes 0 and 1 of a sum are the thread's first channel in two rows, lanes 2 and 3 its second.
   const int batches = schedule.rows / kColumns;
   const std::vector<Var> totals = block.accumulators("total", schedule.tiles * batches, 4);
-  std::vector<Value> x_rows(batches);
+  std::vector<Prologue::Row> x_rows(batches);
   for (int batch = 0; batch < batches; ++batch) {
-    x_rows[batch] = block.x_row(batch * kColumns + team.lane() / 4);
+    x_rows[batch] = prologue.row(batch * kColumns + team.lane() / 4);
   }
 
   // The B operands of a step: [k / 16][batch].
@@ -68,31 +73,39 @@ Kernel tensor_core_gemv(const Gemv& op, const GemvSchedule& schedule) {
   };
   const auto multiply = [&](int tile, const TileWeights& weights, std::span<const Value> x) {
     for (int run = 0; run < layout.step / layout.run(); ++run) {
-      std::vector<Value> sums(batches, b.constant({Scalar::F32, 4}, 0));
-      for (int k = run * layout.run(); k < (run + 1) * layout.run(); k += kDepth) {
-        const Value fragment = weight_fragment(weights, layout, k, block.x().element);
-        for (int batch = 0; batch < batches; ++batch) {
-          sums[batch] = matrix_multiply(fragment, x[k / kDepth * batches + batch], sums[batch]);
+      // Adds `factors` times the products of the run's x with the A operands that `operand` gives.
+      const auto accumulate = [&](Value factors, const auto& operand) {
+        std::vector<Value> sums(batches, b.constant({Scalar::F32, 4}, 0));
+        for (int k = run * layout.run(); k < (run + 1) * layout.run(); k += kDepth) {
+          const Value a = operand(k);
+          for (int batch = 0; batch < batches; ++batch) {
+            sums[batch] = matrix_multiply(a, x[k / kDepth * batches + batch], sums[batch]);
+          }
         }
-      }
-      const Value s = convert(weights.runs[run].scales, Scalar::F32);
-      for (int batch = 0; batch < batches; ++batch) {
-        const Var& total = totals[tile * batches + batch];
-        total.set(fma(sums[batch], concat(std::vector{s[0], s[0], s[1], s[1]}), total.get()));
-      }
+        const Value f = convert(factors, Scalar::F32);
+        for (int batch = 0; batch < batches; ++batch) {
+          const Var& total = totals[tile * batches + batch];
+          total.set(fma(sums[batch], concat(std::vector{f[0], f[0], f[1], f[1]}), total.get()));
+        }
+      };
+      const Scaling& scaling = weights.runs[run];
+      const Scalar dtype = block.x.element;
+      accumulate(scaling.scales, [&](int k) { return weight_fragment(weights, layout, k, dtype); });
+      if (scaling.offsets)
+        accumulate(*scaling.offsets, [&](int) { return b.constant({dtype, 8}, 1); });
     }
   };
-  team.walk({gather_x, multiply});
+  team.walk(prologue, {gather_x, multiply});
 
   for (int i = 0; i < std::ssize(totals); ++i) {
     const Value total = totals[i].get();
     for (int row = 0; row < 2; ++row) {
-      block.put_sums(team.split(), i % batches * kColumns + quad * 2 + row,
-                     i / batches * layout.tile_channels + team.channel(),
-                     concat(std::vector{total[row], total[2 + row]}));
+      epilogue.put_sums(team.split(), i % batches * kColumns + quad * 2 + row,
+                        i / batches * layout.tile_channels + team.channel(),
+                        concat(std::vector{total[row], total[2 + row]}));
     }
   }
-  block.finish();
+  epilogue.finish(prologue);
   return std::move(b).finish();
 }
 

@@ -1,0 +1,67 @@
+#include "lib/ops/activation/quantizer.h"
+
+namespace kiln::ops {
+namespace {
+
+using namespace ir;
+using enum Scalar;
+
+// These two pass a NaN in `value` through.
+Value at_most(Value value, Value bound) { return select(value > bound, bound, value); }
+Value at_least(Value value, Value bound) { return select(value < bound, bound, value); }
+
+// These two take values within the type's range, and leave the code in the low byte.
+
+Value encode_i8(Value value, Ties ties) {
+  constexpr double kRounder = 0x1.8p23;  // The sum's low bits are the nearest integer.
+  value = select(equal(value, value), value, 0);
+  if (ties == Ties::AwayFromZero) {
+    // Setting the lowest bit moves a tie outward, and takes nothing else across one.
+    value = reinterpret(reinterpret(value, U32) | 1, F32);
+  }
+  return reinterpret(value + kRounder, U32);
+}
+
+Value encode_e4m3(Value value) {
+  const Value bits = reinterpret(value, U32);
+  const Value magnitude = bits & 0x7fffffff;
+  // From 2^14 up, floats are spaced like e4m3's subnormals, so the addition does the rounding.
+  const Value subnormal = reinterpret(reinterpret(magnitude, F32) + 0x1p14, U32) & 0xf;
+  const Value normal = round_off(magnitude - ((127 - 7) << 23), 20);
+  const Value code = select(magnitude < ((127 - 6) << 23), subnormal, normal);
+  return select(equal(value, value), code | (bits >> 24 & 0x80), 0x7f);
+}
+
+}  // namespace
+
+Quantizer::Quantizer(Builder& builder, const Quantization& quantization)
+    : quantization_(quantization),
+      scales_(builder.output("scales", F32)),
+      row_stride_(builder.scalar("scale_row_stride", I64)),
+      group_stride_(builder.scalar("scale_group_stride", I64)),
+      multiplier_(builder.scalar("multiplier", F32)),
+      min_bound_(builder.scalar("min_bound", F32)),
+      max_bound_(builder.scalar("max_bound", F32)),
+      max_amax_(builder.scalar("max_amax", F32)),
+      max_scale_(builder.scalar("max_scale", F32)),
+      min_scale_(builder.scalar("min_scale", F32)) {}
+
+Value Quantizer::dynamic_scale(Value amax) const {
+  const Value scale =
+      at_least(at_most(at_most(amax, max_amax_) / max_bound_, max_scale_), min_scale_);
+  if (!quantization_.power_of_two) return scale;
+  return reinterpret((reinterpret(scale, U32) + 0x7fffff) & 0x7f800000, F32);
+}
+
+void Quantizer::store_scale(Value row, Value group, Value scale) const {
+  scales_.store(row * row_stride_ + group * group_stride_, scale);
+}
+
+Value Quantizer::encode(Value scaled) const {
+  const Value bounded = at_most(at_least(scaled, min_bound_), max_bound_);
+  return convert(quantization_.dtype == DType::I8 ? encode_i8(bounded, quantization_.ties)
+                                                  : encode_e4m3(bounded),
+                 U8);
+}
+
+}  // namespace kiln::ops

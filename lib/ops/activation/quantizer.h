@@ -1,0 +1,34 @@
+#pragma once
+
+#include "kiln/ops.h"
+
+#include "lib/ir/builder.h"
+
+namespace kiln::ops {
+
+/// The arithmetic of `Quantization`.
+class Quantizer {
+ public:
+  /// Declares the parameters `scales, scale_row_stride, scale_group_stride, multiplier, min_bound,
+  /// max_bound, max_amax, max_scale, min_scale`.
+  Quantizer(ir::Builder& builder, const Quantization& quantization);
+
+  ir::Value dynamic_scale(ir::Value amax) const;
+  void store_scale(ir::Value row, ir::Value group, ir::Value scale) const;
+
+  // Both give the codes as u8.
+  ir::Value quantize_static(ir::Value values) const { return encode(multiplier_ * values); }
+  ir::Value quantize_dynamic(ir::Value values, ir::Value scale) const {
+    return encode(values / scale);
+  }
+
+ private:
+  ir::Value encode(ir::Value scaled) const;
+
+  Quantization quantization_;
+  ir::Array scales_;
+  ir::Value row_stride_, group_stride_;
+  ir::Value multiplier_, min_bound_, max_bound_, max_amax_, max_scale_, min_scale_;
+};
+
+}  // namespace kiln::ops

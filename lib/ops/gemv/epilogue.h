@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "lib/ops/gemv/block.h"
+#include "lib/ops/gemv/prologue.h"
+
+namespace kiln::ops {
+
+/// All that happens to the sums on their way to y.
+class Epilogue {
+ public:
+  /// Make it before the walk along K, which then hides the latency of its loads.
+  explicit Epilogue(const GemvBlock& block);
+
+  /// Hands over a team's totals for adjacent channels of one row.
+  void put_sums(const ir::Operand& split, const ir::Operand& row, const ir::Operand& channel,
+                ir::Value sums) const;
+  /// Adds up the teams' totals, and computes and stores y.
+  void finish(const Prologue& prologue) const;
+
+ private:
+  ir::Value sums_index(const ir::Operand& split, const ir::Operand& row,
+                       const ir::Operand& channel) const;
+  ir::Value total(ir::Value row, ir::Value channel) const;
+  ir::Value column_of(ir::Value output) const;
+  ir::Value load_residual(ir::Value output) const;
+
+  const GemvBlock& block_;
+  int inputs_;  // Channels for each output.
+  int cols_;    // Outputs in each of the block's rows.
+  ir::Array sums_;
+  std::optional<ir::Value> residual_;  // If no thread has more than one output.
+};
+
+}  // namespace kiln::ops

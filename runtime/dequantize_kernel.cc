@@ -1,0 +1,35 @@
+#include "kiln/kernel.h"
+
+#include "lib/ops/program.h"
+#include "runtime/arguments.h"
+#include "runtime/size_classes.h"
+
+namespace kiln {
+
+using namespace runtime;
+
+struct DequantizeKernel::State {
+  Dequantize op;
+  SizeClasses classes;
+  PackedArguments packed;
+};
+
+DequantizeKernel::DequantizeKernel(const Device& device, const Dequantize& op,
+                                   const CompileOptions& options)
+    : state_(std::make_shared<State>(
+          State{op,
+                {device, op, options},
+                PackedArguments(ops::weight_layout(op.gemv, device.target(), options))})) {}
+
+void DequantizeKernel::launch(const DequantizeArgs& args, const LaunchOptions& options) const {
+  const WeightType& type = state_->op.gemv.weights;
+  const Rows matrix({"matrix", args.matrix, args.matrix_stride, type.k, size_of(state_->op.dtype)},
+                    type.n);
+  state_->classes.launch(1, options, [&](ArgumentList& list, std::int64_t, std::int64_t) {
+    list.add(state_->packed.at(args.weights)).add({matrix.slice(0, type.n), matrix.stride()});
+  });
+}
+
+const std::vector<KernelInfo>& DequantizeKernel::info() const { return state_->classes.info(); }
+
+}  // namespace kiln
