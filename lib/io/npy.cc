@@ -220,7 +220,8 @@ Tensor read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  const Tensor stored = tensor.dtype() == DType::BF16 ? tensor.to(DType::F32) : tensor;
+  const bool widen = tensor.dtype() == DType::BF16 || tensor.dtype() == DType::F8E4M3;
+  const Tensor stored = widen ? tensor.to(DType::F32) : tensor;
   const std::string header = format_header(stored);
   write_atomically(path, std::array{std::as_bytes(std::span(header)), stored.bytes()});
 }

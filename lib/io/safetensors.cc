@@ -20,11 +20,12 @@ struct Element {
   std::size_t size;
 };
 
-constexpr std::array<Element, 7> kElements = {{
+constexpr std::array<Element, 8> kElements = {{
     {"F32", DType::F32, 4},
     {"I32", DType::I32, 4},
     {"F16", DType::F16, 2},
     {"BF16", DType::BF16, 2},
+    {"F8_E4M3", DType::F8E4M3, 1},
     {"I8", DType::I8, 1},
     {"U8", DType::U8, 1},
     {"F64", DType::F32, 8},
@@ -105,7 +106,7 @@ Tensor SafetensorsFile::tensor(std::string_view name) const {
   const Element* element = find_element(entry.dtype);
   if (element == nullptr) {
     fail(ErrorCode::Unsupported,
-         "tensor {} has the dtype {}, but Kiln reads F16, BF16, F32, F64, I32, I8 and U8",
+         "tensor {} has the dtype {}, but Kiln reads F16, BF16, F32, F64, F8_E4M3, I32, I8 and U8",
          quote(name), quote(entry.dtype));
   }
   const auto bytes = data_.subspan(entry.begin, entry.end - entry.begin);

@@ -1,6 +1,7 @@
 #include "lib/ops/math.h"
 
 #include <array>
+#include <limits>
 #include <numbers>
 
 namespace kiln::ops {
@@ -8,6 +9,15 @@ namespace {
 
 using ir::Scalar;
 using ir::Value;
+
+// So short that its product with an exponent is exact, even without FMA.
+constexpr double kLn2High = 0x1.63p-1;
+
+Value bits(Value x) { return bitcast(x, x.type.with(Scalar::U32)); }
+
+Value with_sign_of(Value x, Value magnitude) {
+  return bitcast(bits(magnitude) | (bits(x) & 0x80000000U), x.type);
+}
 
 // Horner's rule; the highest power comes first.
 Value polynomial(Value x, std::span<const double> coefficients) {
@@ -20,7 +30,18 @@ Value power_of_two(Value exponent) {
   return bitcast((exponent + 127) << 23, exponent.type.with(Scalar::F32));
 }
 
+// erfc(z) * exp(z^2) / t as a polynomial in t = 1 / (1 + 3z / 8): a minimax fit on 0 <= z <= 10.2,
+// with a relative error of 1.3e-8.
+Value erfc_factor(Value t) {
+  static constexpr std::array kFit = {0.0613173747, -0.286286948, 0.430306928,
+                                      -0.227089031, 0.272162601,  0.122153738,
+                                      0.205151171,  0.21067198,   0.211612184};
+  return polynomial(t, kFit);
+}
+
 }  // namespace
+
+Value abs(Value x) { return bitcast(bits(x) & 0x7fffffff, x.type); }
 
 // exp(x) = 2^n * exp(r), with n the integer nearest to x / ln 2.
 Value exp(Value x) {
@@ -30,8 +51,6 @@ Value exp(Value x) {
   // Adding this leaves a small number's nearest integer in the low bits.
   constexpr double kRounder = 0x1.8p23;
   constexpr int kRounderBits = 0x4b400000;
-  // So short that its product with n is exact, even without FMA.
-  constexpr double kLn2High = 0x1.63p-1;
 
   // Past these bounds the result is 0 or infinite anyway. NaN passes through.
   x = select(x < -104, -104, x);
@@ -40,21 +59,70 @@ Value exp(Value x) {
   const Value n = rounded - kRounder;
   const Value r = fma(n, kLn2High - std::numbers::ln2, fma(n, -kLn2High, x));
   // 2^n in two factors, since it need not be a normal float itself.
-  const Value exponent = bitcast(rounded, x.type.with(Scalar::U32)) - kRounderBits;
+  const Value exponent = bits(rounded) - kRounderBits;
   const Value half = bitcast(bitcast(exponent, x.type.with(Scalar::I32)) >> 1, exponent.type);
   return polynomial(r, kFit) * power_of_two(half) * power_of_two(exponent - half);
 }
 
+// log(x) = n * ln 2 + log(1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+Value log(Value x) {
+  // (log(1 + f) - f) / f^2: a minimax fit, which leaves a relative error of 4.1e-9 in the
+  // logarithm.
+  static constexpr std::array kFit = {-0.0762210897, 0.129046905,  -0.13242976,
+                                      0.141817788,   -0.166090777, 0.200019766,
+                                      -0.250015833,  0.333333256,  -0.499999883};
+  constexpr int kRootHalfBits = 0x3f3504f3;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+  const Value subnormal = x < 0x1p-126;
+  const Value shifted = bits(select(subnormal, x * 0x1p23, x)) - kRootHalfBits;
+  const Value f = bitcast((shifted & 0x7fffff) + kRootHalfBits, x.type) - 1;
+  const Value exponent = bitcast(shifted, x.type.with(Scalar::I32)) >> 23;
+  const Value n = convert(select(subnormal, exponent - 23, exponent), Scalar::F32);
+  const Value reduced = fma(f * f, polynomial(f, kFit), f);
+  const Value regular = fma(n, kLn2High, fma(n, std::numbers::ln2 - kLn2High, reduced));
+
+  const Value positive = select(x < kInfinity, regular, x);
+  const Value other = select(equal(x, 0), x.builder->constant(x.type, -kInfinity),
+                             std::numeric_limits<double>::quiet_NaN());
+  return select(x > 0, positive, other);
+}
+
+// 1 - erfc(z) cancels near 0, where a polynomial takes over.
+Value erf(Value x) {
+  // erf(z) / z - 1 in z^2: a minimax fit on z <= 1, with a relative error of 1.3e-9 in erf.
+  static constexpr std::array kFit = {7.85386099e-05, -0.000801019351, 0.00518832767, -0.0268538119,
+                                      0.112835851,    -0.376126258,    0.128379166};
+  const Value z = abs(x);
+  const Value square = z * z;
+  const Value small = fma(z, polynomial(square, kFit), z);
+  const Value t = 1 / fma(z, 0.375, 1);
+  const Value large = 1 - t * erfc_factor(t) * exp(-1 * square);
+  return with_sign_of(x, select(z < 1, small, large));
+}
+
+// 1 - 2 / (exp(2z) + 1) cancels near 0, where a polynomial takes over.
+Value tanh(Value x) {
+  // (tanh(z) - z) / z^3 in z^2: a minimax fit on z <= 5/8, with a relative error of 4.4e-9 in tanh.
+  static constexpr std::array kFit = {-0.00570498633, 0.0206390866, -0.0537397148, 0.133314422,
+                                      -0.333332819};
+  const Value z = abs(x);
+  const Value square = z * z;
+  const Value small = fma(z, square * polynomial(square, kFit), z);
+  const Value large = 1 - 2 / (exp(2 * z) + 1);
+  return with_sign_of(x, select(z < 0.625, small, large));
+}
+
+// With exp(-|x|), which cannot overflow, the negative tail reaches into the subnormals.
+Value sigmoid(Value x) {
+  const Value decay = exp(-1 * abs(x));
+  return select(x < 0, decay, 1) / (1 + decay);
+}
+
 // Works from the tail, erfc(z) / 2, so that nothing cancels for negative x.
 Value normal_cdf(Value x) {
-  // erfc(z) * exp(z^2) as a polynomial in t = 1 / (1 + 3z / 8): a minimax fit on 0 <= z <= 10.2,
-  // with a relative error of 1.3e-8.
-  static constexpr std::array kFit = {0.0613173747, -0.286286948, 0.430306928,
-                                      -0.227089031, 0.272162601,  0.122153738,
-                                      0.205151171,  0.21067198,   0.211612184};
-  const Value magnitude = bitcast(bitcast(x, x.type.with(Scalar::U32)) & 0x7fffffff, x.type);
-  const Value t = 1 / fma(magnitude, 0.375 / std::numbers::sqrt2, 1);
-  const Value tail = (0.5 * t) * polynomial(t, kFit) * exp(-0.5 * x * x);
+  const Value t = 1 / fma(abs(x), 0.375 / std::numbers::sqrt2, 1);
+  const Value tail = (0.5 * t) * erfc_factor(t) * exp(-0.5 * x * x);
   return select(x < 0, tail, 1 - tail);
 }
 

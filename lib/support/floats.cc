@@ -4,26 +4,27 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "lib/support/error.h"
 
 namespace kiln {
 namespace {
 
-template <float (*Widen)(std::uint16_t)>
-void load_halves(const std::byte* source, std::span<float> values) {
+template <typename Bits, float (*Widen)(Bits)>
+void load_narrow(const std::byte* source, std::span<float> values) {
   for (float& value : values) {
-    std::uint16_t bits = 0;
+    Bits bits = 0;
     std::memcpy(&bits, source, sizeof bits);
     source += sizeof bits;
     value = Widen(bits);
   }
 }
 
-template <std::uint16_t (*Narrow)(float)>
-void store_halves(std::span<const float> values, std::byte* destination) {
+template <auto Narrow>
+void store_narrow(std::span<const float> values, std::byte* destination) {
   for (const float value : values) {
-    const std::uint16_t bits = Narrow(value);
+    const auto bits = Narrow(value);
     std::memcpy(destination, &bits, sizeof bits);
     destination += sizeof bits;
   }
@@ -60,10 +61,28 @@ std::uint16_t f32_to_bf16(float value) {
   return std::isnan(value) ? 0x7fff : round_off(std::bit_cast<std::uint32_t>(value), 16);
 }
 
+float e4m3_to_f32(std::uint8_t bits) {
+  if (is_e4m3_nan(bits)) return std::numeric_limits<float>::quiet_NaN();
+  const std::uint32_t magnitude = bits & 0x7fU;
+  const float value = magnitude < 8 ? static_cast<float>(magnitude) * 0x1p-9F
+                                    : std::bit_cast<float>((magnitude << 20) + ((127U - 7) << 23));
+  return (bits & 0x80) != 0 ? -value : value;
+}
+
+std::uint8_t f32_to_e4m3(float value) {
+  if (std::isnan(value)) return 0x7f;
+  const std::uint32_t sign = (std::bit_cast<std::uint32_t>(value) >> 24) & 0x80;
+  const float size = std::min(std::fabs(value), kLargestE4M3);
+  // From 2^14 up, floats are spaced like e4m3's subnormals, so the addition does the rounding.
+  if (size < 0x1p-6F) return sign | (std::bit_cast<std::uint32_t>(size + 0x1p14F) & 0xf);
+  return sign | round_off(std::bit_cast<std::uint32_t>(size) - ((127U - 7) << 23), 20);
+}
+
 void load_floats(const std::byte* source, DType dtype, std::span<float> values) {
   switch (dtype) {
-    case DType::F16: return load_halves<f16_to_f32>(source, values);
-    case DType::BF16: return load_halves<bf16_to_f32>(source, values);
+    case DType::F16: return load_narrow<std::uint16_t, f16_to_f32>(source, values);
+    case DType::BF16: return load_narrow<std::uint16_t, bf16_to_f32>(source, values);
+    case DType::F8E4M3: return load_narrow<std::uint8_t, e4m3_to_f32>(source, values);
     case DType::F32:
       std::copy_n(source, values.size_bytes(), std::as_writable_bytes(values).data());
       return;
@@ -73,8 +92,9 @@ void load_floats(const std::byte* source, DType dtype, std::span<float> values) 
 
 void store_floats(std::span<const float> values, DType dtype, std::byte* destination) {
   switch (dtype) {
-    case DType::F16: return store_halves<f32_to_f16>(values, destination);
-    case DType::BF16: return store_halves<f32_to_bf16>(values, destination);
+    case DType::F16: return store_narrow<f32_to_f16>(values, destination);
+    case DType::BF16: return store_narrow<f32_to_bf16>(values, destination);
+    case DType::F8E4M3: return store_narrow<f32_to_e4m3>(values, destination);
     case DType::F32: std::ranges::copy(std::as_bytes(values), destination); return;
     default: fail(ErrorCode::Internal, "cannot write floats as {}", to_string(dtype));
   }

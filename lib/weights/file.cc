@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstring>
 #include <utility>
 
 #include "kiln/weights.h"
@@ -19,11 +20,13 @@ constexpr std::int64_t kVersion = 1;
 constexpr std::string_view kVersionKey = "kiln_version";
 constexpr std::string_view kDefaultLayer = "weight";
 constexpr std::string_view kLinear = "linear";
+constexpr std::string_view kF8E4M3 = "f8e4m3";
 constexpr std::string_view kWholeRow = "channel";
 
 constexpr std::array<std::string_view, 5> kFields = {"encoding", "bits", "k", "group",
                                                      "zero_point"};
-constexpr std::array<std::string_view, 3> kTensors = {"codes", "scales", "zeros"};
+constexpr std::array<std::string_view, 5> kTensors = {"codes", "scales", "zeros", "offsets",
+                                                      "order"};
 
 // Fields and tensors alike are named "<layer>.<part>".
 std::string key_of(std::string_view layer, std::string_view part) {
@@ -79,30 +82,44 @@ class LayerReader {
       : file_(file), layer_(std::move(layer)) {}
 
   Weights read() const {
-    refuse_unknown_features();
+    const Encoding encoding = known_encoding();
+    refuse_unknown_parts();
     const io::Tensor scales = tensor("scales");
     const WeightType type{.n = scales.shape().empty() ? 0 : scales.shape().front(),
                           .k = integer<std::int64_t>("k"),
                           .format = {.bits = integer<int>("bits"),
                                      .group = group(),
                                      .zero_point = flag("zero_point"),
-                                     .scale_dtype = scales.dtype()}};
+                                     .scale_dtype = scales.dtype(),
+                                     .encoding = encoding,
+                                     .offset_dtype = offset_dtype(),
+                                     .ordered = has("order")}};
     validate(type);
+    const WeightFormat& format = type.format;
     const io::Shape per_group = {type.n, type.groups()};
-    const bool has_zeros = type.format.zero_point || file_.contains(key_of(layer_, "zeros"));
-    return {type, array<std::uint8_t>("codes", DType::U8, {type.n, type.row_bytes()}),
+    return {type,
+            array<std::uint8_t>("codes", DType::U8, {type.n, type.row_bytes()}),
             array<std::byte>("scales", scales.dtype(), per_group),
-            has_zeros ? array<std::uint8_t>("zeros", DType::U8, per_group)
-                      : std::vector<std::uint8_t>()};
+            format.zero_point || has("zeros") ? array<std::uint8_t>("zeros", DType::U8, per_group)
+                                              : std::vector<std::uint8_t>(),
+            format.offset_dtype ? array<std::byte>("offsets", *format.offset_dtype, per_group)
+                                : std::vector<std::byte>(),
+            format.ordered ? array<std::int32_t>("order", DType::I32, {type.k})
+                           : std::vector<std::int32_t>()};
   }
 
  private:
+  Encoding known_encoding() const {
+    const std::string& name = field("encoding");
+    if (name == kLinear) return Encoding::Linear;
+    if (name == kF8E4M3) return Encoding::F8E4M3;
+    fail(ErrorCode::Unsupported,
+         "its encoding is {}, but this Kiln reads '{}' and '{}'; upgrade Kiln", io::quote(name),
+         kLinear, kF8E4M3);
+  }
+
   // A part from a later release changes what the codes mean, so ignoring it would misread them.
-  void refuse_unknown_features() const {
-    if (field("encoding") != kLinear) {
-      fail(ErrorCode::Unsupported, "its encoding is {}, but this Kiln reads '{}'; upgrade Kiln",
-           io::quote(field("encoding")), kLinear);
-    }
+  void refuse_unknown_parts() const {
     for (const auto& [key, value] : file_.metadata()) refuse_unless_among(kFields, key);
     for (const std::string& name : file_.names()) refuse_unless_among(kTensors, name);
   }
@@ -138,17 +155,24 @@ class LayerReader {
     return field("group") == kWholeRow ? kPerChannel : integer<std::int64_t>("group");
   }
 
+  std::optional<DType> offset_dtype() const {
+    return has("offsets") ? std::optional(tensor("offsets").dtype()) : std::nullopt;
+  }
+
+  bool has(std::string_view part) const { return file_.contains(key_of(layer_, part)); }
+
   io::Tensor tensor(std::string_view part) const { return file_.tensor(key_of(layer_, part)); }
 
-  template <typename Byte>
-  std::vector<Byte> array(std::string_view part, DType dtype, const io::Shape& shape) const {
+  template <typename Element>
+  std::vector<Element> array(std::string_view part, DType dtype, const io::Shape& shape) const {
     const io::Tensor stored = tensor(part);
     require(stored.dtype() == dtype && stored.shape() == shape,
             "tensor {} is {} {}, but must be {} {}", io::quote(key_of(layer_, part)),
             to_string(stored.dtype()), io::format_shape(stored.shape()), to_string(dtype),
             io::format_shape(shape));
-    const auto* const first = reinterpret_cast<const Byte*>(stored.bytes().data());
-    return {first, first + stored.bytes().size()};
+    std::vector<Element> elements(stored.bytes().size() / sizeof(Element));
+    std::memcpy(elements.data(), stored.bytes().data(), stored.bytes().size());
+    return elements;
   }
 
   const io::SafetensorsFile& file_;
@@ -170,7 +194,7 @@ void Weights::save(const std::filesystem::path& file) const {
   const auto key = [](std::string_view part) { return key_of(kDefaultLayer, part); };
   const io::Metadata metadata = {
       {std::string(kVersionKey), std::to_string(kVersion)},
-      {key("encoding"), std::string(kLinear)},
+      {key("encoding"), std::string(format.encoding == Encoding::Linear ? kLinear : kF8E4M3)},
       {key("bits"), std::to_string(format.bits)},
       {key("k"), std::to_string(k)},
       {key("group"),
@@ -186,6 +210,8 @@ void Weights::save(const std::filesystem::path& file) const {
   add("codes", DType::U8, {n, type().row_bytes()}, codes());
   add("scales", format.scale_dtype, per_group, scales());
   if (format.zero_point) add("zeros", DType::U8, per_group, zeros());
+  if (format.offset_dtype) add("offsets", *format.offset_dtype, per_group, offsets());
+  if (format.ordered) add("order", DType::I32, {k}, order());
   io::write_safetensors(file, tensors, metadata);
 }
 

@@ -84,7 +84,9 @@ std::vector<Range> measure(Source& source, const WeightType& type) {
 // The smallest step with which the codes reach over `range`.
 double ideal_scale(Range range, const WeightFormat& format) {
   if (format.zero_point) return (double{range.high} - range.low) / ((1 << format.bits) - 1);
-  return double{std::max(range.high, -range.low)} / ((1 << (format.bits - 1)) - 1);
+  const double amax = std::max(range.high, -range.low);
+  if (format.encoding == Encoding::F8E4M3) return amax / kLargestE4M3;
+  return amax / ((1 << (format.bits - 1)) - 1);
 }
 
 DType default_scale_dtype(std::span<const Range> ranges, const WeightFormat& format) {
@@ -115,8 +117,25 @@ int steps(float value, float scale) {
   return static_cast<int>(quotient + std::copysign(0.5, quotient));
 }
 
-void encode(std::span<const float> values, float scale, int zero, int bits, std::uint8_t* codes) {
-  const int largest = (1 << bits) - 1;
+// The code nearest to `value / scale`. An inexact quotient goes to f32's odd neighbour, which is
+// never a tie between two codes.
+std::uint8_t nearest_e4m3(float value, float scale) {
+  if (scale == 0) return 0;
+  const double quotient = double{value} / scale;
+  const auto single = static_cast<float>(quotient);
+  if (single == quotient) return f32_to_e4m3(single);
+  const std::uint32_t truncated =
+      std::bit_cast<std::uint32_t>(single) - (std::fabs(single) > std::fabs(quotient) ? 1 : 0);
+  return f32_to_e4m3(std::bit_cast<float>(truncated | 1));
+}
+
+void encode(std::span<const float> values, float scale, int zero, const WeightFormat& format,
+            std::uint8_t* codes) {
+  if (format.encoding == Encoding::F8E4M3) {
+    for (const float value : values) *codes++ = nearest_e4m3(value, scale);
+    return;
+  }
+  const int largest = (1 << format.bits) - 1;
   for (const float value : values) *codes++ = std::clamp(steps(value, scale) + zero, 0, largest);
 }
 
@@ -149,7 +168,7 @@ Weights round_to_codes(Source& source, const WeightType& type, std::span<const R
               g, n, ideal, to_string(format.scale_dtype));
       const int zero = format.zero_point ? steps(-range.low, scale) : 1 << (format.bits - 1);
       if (format.zero_point) zeros.push_back(zero);
-      encode(source.group(g), scale, zero, format.bits, &row[source.group_start(g)]);
+      encode(source.group(g), scale, zero, format, &row[source.group_start(g)]);
     }
     append_row(row, format.bits, codes);
   }
@@ -168,7 +187,8 @@ Weights Weights::quantize(const void* matrix, DType dtype, std::int64_t n, std::
                   .format = {.bits = options.bits,
                              .group = options.group,
                              .zero_point = options.zero_point,
-                             .scale_dtype = options.scale_dtype.value_or(DType::F16)}};
+                             .scale_dtype = options.scale_dtype.value_or(DType::F16),
+                             .encoding = options.encoding}};
   validate(type);
   require(is_float(dtype), "the matrix is {}, but must be f32, f16 or bf16", to_string(dtype));
   require(matrix != nullptr, "matrix is null, but must point to {} x {} values", n, k);

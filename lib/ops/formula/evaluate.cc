@@ -1,0 +1,60 @@
+// Lowers a formula to IR. Only numbers and operations get there, never a name.
+
+#include <algorithm>
+
+#include "lib/ops/formula.h"
+#include "lib/ops/formula/node.h"
+#include "lib/support/error.h"
+
+namespace kiln::ops {
+namespace {
+
+using ir::Value;
+
+// A repeated subexpression is lowered for each use; `ir::simplify` merges the copies.
+struct Lowering {
+  std::span<const FormulaParameter> declared;
+  std::span<const Value> inputs;
+  std::span<const Value> parameters;
+  ir::Scalar precision;
+
+  Value lower(const Expr& expression) const {
+    return std::visit(*this, expression.node()->content);
+  }
+
+  Value operator()(float constant) const { return in_every_lane(constant); }
+
+  Value operator()(Input input) const { return inputs[input == Input::Up ? 1 : 0]; }
+
+  Value operator()(const FormulaParameter& parameter) const {
+    const auto found = std::ranges::find(declared, parameter.name, &FormulaParameter::name);
+    return in_every_lane(parameters[found - declared.begin()]);
+  }
+
+  Value operator()(const Application& application) const {
+    std::vector<Value> operands;
+    operands.reserve(application.operands.size());
+    for (const Expr& operand : application.operands) operands.push_back(lower(operand));
+    const Value result = application.function->lower(operands);
+    return application.function->is_activation ? round_to(result, precision) : result;
+  }
+
+  Value in_every_lane(const ir::Operand& scalar) const {
+    return scalar.as(*inputs.front().builder, inputs.front().type);
+  }
+};
+
+}  // namespace
+
+int input_count(const Formula& formula) { return formula.gated() ? 2 : 1; }
+
+Value evaluate(const Formula& formula, std::span<const Value> inputs,
+               std::span<const Value> parameters, ir::Scalar precision) {
+  ensure(std::ssize(inputs) == input_count(formula) &&
+             parameters.size() == formula.parameters().size(),
+         "a formula of {} inputs and {} parameters is given {} and {}", input_count(formula),
+         formula.parameters().size(), inputs.size(), parameters.size());
+  return Lowering{formula.parameters(), inputs, parameters, precision}.lower(formula.expression());
+}
+
+}  // namespace kiln::ops

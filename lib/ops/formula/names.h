@@ -1,0 +1,33 @@
+#pragma once
+
+// The names that a formula may use beside those of functions.
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string_view>
+
+#include "kiln/formula.h"
+
+namespace kiln::ops {
+
+enum class Input { X, Gate, Up };
+
+inline constexpr std::array<std::string_view, 3> kInputNames = {"x", "gate", "up"};
+inline constexpr std::size_t kMaxNameLength = 32;
+
+constexpr std::string_view name_of(Input input) {
+  return kInputNames[static_cast<std::size_t>(input)];
+}
+std::optional<Input> find_input(std::string_view name);
+
+// Those of <cctype> depend on the locale.
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_name_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || is_digit(c);
+}
+
+/// Throws unless the name is a free identifier and the value is a number.
+void check_parameter(const FormulaParameter& parameter);
+
+}  // namespace kiln::ops
