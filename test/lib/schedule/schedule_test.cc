@@ -1,0 +1,205 @@
+// Schedules follow the target's limits. These tests assert relations, so that retuning breaks none.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include "kiln/offline.h"
+
+#include "lib/ir/verifier.h"
+#include "lib/ops/program.h"
+#include "lib/schedule/gemv.h"
+#include "test/support/matchers.h"
+#include "tools/conformance/conformance.h"
+
+namespace kiln {
+namespace {
+
+using test::ThrowsError;
+
+constexpr std::array kGpuFamilies = {Family::TensorCore, Family::Portable};
+
+Target edited(const char* spec, const nlohmann::json& changes) {
+  nlohmann::json json = nlohmann::json::parse(Target::parse(spec).to_json());
+  json.update(changes);
+  return Target::from_json(json.dump());
+}
+
+Gemv gemv(std::int64_t n, std::int64_t k, const WeightFormat& format = {}) {
+  return {.weights = {.n = n, .k = k, .format = format}};
+}
+
+// The projections of Llama 3 8B and 70B, and the widest of Llama 2 7B.
+std::vector<Gemv> llama_gemvs() {
+  std::vector<Gemv> ops;
+  for (const auto& [n, k] : {std::pair{6144, 4096},
+                             {4096, 4096},
+                             {28672, 4096},
+                             {4096, 14336},
+                             {128256, 4096},
+                             {8192, 28672},
+                             {4096, 11008}}) {
+    for (const int bits : {4, 8}) {
+      for (const std::int64_t group : {std::int64_t{32}, std::int64_t{128}, kPerChannel}) {
+        ops.push_back(gemv(n, k, {.bits = bits, .group = group, .zero_point = group == 32}));
+      }
+    }
+  }
+  return ops;
+}
+
+int splits(const Target& target, Family family) {
+  return schedule_gemv(gemv(4096, 14336), target, family).front().splits;
+}
+
+TEST(Schedule, MoreMultiprocessorsSplitKMoreWidely) {
+  for (const Family family : kGpuFamilies) {
+    std::vector<int> widths;
+    for (const int count : {1, 16, 132, 1024}) {
+      widths.push_back(splits(edited("h100", {{"multiprocessors", count}}), family));
+    }
+    EXPECT_TRUE(std::ranges::is_sorted(widths)) << testing::PrintToString(widths);
+    EXPECT_LT(widths.front(), widths.back()) << to_string(family);
+  }
+}
+
+TEST(Schedule, BlocksShrinkToTheThreadLimit) {
+  const Activation activation{.cols = 14336};
+  for (const Operation& op : {Operation(gemv(4096, 14336)), Operation(activation)}) {
+    for (const Family family : families(op, Target::parse("h100"))) {
+      std::vector<int> threads;
+      for (const int limit : {32, 64, 100, 1024}) {
+        const std::vector<ops::Program> programs =
+            ops::plan(op, edited("h100", {{"max_threads_per_block", limit}}), {.family = family});
+        for (const ops::Program& each : programs) EXPECT_LE(each.threads, limit) << each.schedule;
+        threads.push_back(programs.front().threads);
+      }
+      EXPECT_LT(threads.front(), threads.back()) << to_string(family);
+    }
+  }
+}
+
+TEST(Schedule, BlocksShrinkToTheSharedMemory) {
+  const Target small = edited("h100", {{"shared_memory_per_block", 1024}});
+  for (const Family family : kGpuFamilies) {
+    EXPECT_LT(splits(small, family), splits(Target::parse("h100"), family)) << to_string(family);
+    for (const ops::Program& program : ops::plan(gemv(4096, 14336), small, {.family = family})) {
+      EXPECT_NO_THROW(ir::verify(program.build(), small)) << program.schedule;
+    }
+  }
+}
+
+TEST(Schedule, TensorCoresNeedTheFeatureAWarpOf32AndHalfPrecision) {
+  using testing::ElementsAre;
+  Gemv op = gemv(64, 256);
+  EXPECT_THAT(families(op, Target::parse("h100")), testing::ElementsAreArray(kGpuFamilies));
+  EXPECT_THAT(families(op, Target::parse("cuda:sm_75")), ElementsAre(Family::Portable));
+  EXPECT_THAT(families(op, edited("h100", {{"warp_size", 64}})), ElementsAre(Family::Portable));
+  op.dtype = DType::F32;
+  EXPECT_THAT([&] { ops::plan(op, Target::parse("h100"), {.family = Family::TensorCore}); },
+              ThrowsError(ErrorCode::Unsupported, "the portable family can"));
+}
+
+TEST(Schedule, ATargetThatIsTooSmallIsRefused) {
+  const auto plan = [](const nlohmann::json& changes) {
+    return [target = edited("h100", changes)] { ops::plan(gemv(4096, 4096), target, {}); };
+  };
+  EXPECT_THAT(plan({{"shared_memory_per_block", 4}}),
+              ThrowsError(ErrorCode::Unsupported, "too little shared memory"));
+  EXPECT_THAT(plan({{"max_grid", {2, 2, 2}}}), ThrowsError(ErrorCode::Unsupported, "holds 2"));
+}
+
+TEST(Schedule, OddTargetsStillComputeTheRightResult) {
+  const std::vector<nlohmann::json> oddities = {
+      {{"max_threads_per_block", 64}},
+      {{"max_threads_per_block", 48}, {"warp_size", 1}},
+      {{"shared_memory_per_block", 1024}},
+      {{"multiprocessors", 1}},      // Even a small matrix then gives a block several tiles.
+      {{"max_grid", {1024, 1, 1}}},  // Rows are launched in slices.
+  };
+  for (const char* glob : {"activation/swiglu/f16/m70_c144", "activation/gelu/f16/m33_c1_strided",
+                           "gemv/*/m70_n40_k256", "gemv/*/m5_n67_k301_bias_misaligned",
+                           "gemv/*/m8_n128_k256_swiglu", "gemv/*/m17_n40_k256_misaligned"}) {
+    const std::vector<conformance::Case> cases = conformance::cases(glob);
+    ASSERT_FALSE(cases.empty()) << glob;
+    for (const nlohmann::json& changes : oddities) {
+      for (const auto& result : run(Device::simulate(edited("h100", changes)), cases.front())) {
+        EXPECT_EQ(result.failure, "") << result.name << " with " << changes.dump();
+      }
+    }
+  }
+}
+
+// Calls `check` for each family of a few unlike targets.
+void for_each_family(const std::function<void(const Target&, Family)>& check) {
+  for (const char* spec : {"h100", "hip:gfx90a", "sycl", "x86", "x86:avx512", "arm:neon"}) {
+    const Target target = Target::parse(spec);
+    for (const Family family : families(gemv(4096, 4096), target)) {
+      SCOPED_TRACE(testing::Message() << spec << " " << to_string(family));
+      check(target, family);
+    }
+  }
+}
+
+TEST(Schedule, SizeClassesShareTheOrderOfSummation) {
+  const auto order_of = [](const GemvSchedule& schedule) {
+    const WeightLayout& layout = schedule.layout;
+    return std::tuple(schedule.splits, layout.order, layout.tile_channels, layout.step,
+                      layout.load_words, layout.size());
+  };
+  for_each_family([&](const Target& target, Family family) {
+    for (const Gemv& op : llama_gemvs()) {
+      const std::vector<GemvSchedule> classes = schedule_gemv(op, target, family);
+      ASSERT_GT(classes.size(), 1);
+      for (std::size_t i = 1; i < classes.size(); ++i) {
+        EXPECT_EQ(order_of(classes[i]), order_of(classes[0]));
+        EXPECT_GT(classes[i].rows, classes[i - 1].rows);
+      }
+    }
+  });
+}
+
+TEST(Schedule, ABoundOnRowsOnlyDropsTheLargerClasses) {
+  for_each_family([](const Target& target, Family family) {
+    const auto plan = [&](std::int64_t rows) {
+      return ops::plan(gemv(4096, 4096), target, {.max_rows = rows, .family = family});
+    };
+    const ops::Program smallest = plan(1 << 20).front();
+    ASSERT_EQ(plan(smallest.rows).size(), 1);
+    EXPECT_EQ(plan(smallest.rows).front().schedule, smallest.schedule);
+    EXPECT_EQ(plan(smallest.rows + 1).size(), 2);
+  });
+}
+
+TEST(Schedule, PackingAddsAtMostTwoPercentToLlamaWeights) {
+  for_each_family([](const Target& target, Family family) {
+    for (const Gemv& op : llama_gemvs()) {
+      EXPECT_LE(ops::weight_layout(op, target, {.family = family}).size(),
+                op.weights.bytes() * 102 / 100)
+          << op.weights.n << " x " << op.weights.k;
+    }
+  });
+}
+
+TEST(Schedule, CodeDoesNotGrowWithK) {
+  for_each_family([](const Target& target, Family family) {
+    const Stage stage = target.device_kind() == "sycl" ? Stage::Ir : Stage::Source;
+    const auto lines = [&](std::int64_t k) {
+      return std::ranges::count(
+          emit(gemv(4096, k), target, stage, {.max_rows = 1, .family = family}), '\n');
+    };
+    // Constants that happen to be equal are merged, which moves a few lines.
+    EXPECT_LE(lines(1 << 20), lines(1 << 15) * 102 / 100);
+  });
+}
+
+}  // namespace
+}  // namespace kiln
