@@ -1,0 +1,185 @@
+// Real compilers accept the generated source. No device is needed.
+
+#include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <elf.h>
+#include <gmock/gmock.h>
+
+#include "kiln/offline.h"
+
+#include "runtime/registry.h"
+#include "test/support/kernels.h"
+#include "test/support/matchers.h"
+#include "tools/conformance/conformance.h"
+
+namespace kiln {
+namespace {
+
+using test::ThrowsError;
+using testing::HasSubstr;
+
+// Between them: int4 and int8, with and without zero points, every dtype and both operations.
+std::vector<conformance::Case> covering_cases() {
+  std::vector<conformance::Case> cases;
+  for (const char* glob :
+       {"gemv/int4_g128/f16/m1_n32_k4096", "gemv/int8_*_zp*/bf16/m1_n272_k128",
+        "gemv/int4_*/bf16/*_n74_k200_bias_geglu_misaligned",
+        "gemv/int8_*/f32/m3_n2_k96_bias_swiglu", "activation/swiglu/bf16/m2_c28672"}) {
+    cases.push_back(conformance::cases(glob).at(0));
+  }
+  return cases;
+}
+
+void expect_object_for(const Target& target, const std::vector<std::byte>& code) {
+  Elf64_Ehdr header{};
+  ASSERT_GT(code.size(), sizeof header);
+  std::memcpy(&header, code.data(), sizeof header);
+  ASSERT_EQ(std::memcmp(header.e_ident, ELFMAG, SELFMAG), 0);
+  if (const auto* cuda = std::get_if<CudaArch>(&target.arch)) {
+    EXPECT_EQ(header.e_machine, EM_CUDA);
+    // Version 8 of the cubin ABI moved the architecture up by a byte.
+    const int shift = header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
+    EXPECT_EQ(header.e_flags >> shift & 0xff, cuda->compute_capability);
+  } else if (target.is_gpu()) {
+    EXPECT_EQ(header.e_machine, EM_AMDGPU);
+  } else {
+    EXPECT_EQ(header.e_machine, target.arch_name() == "arm" ? EM_AARCH64 : EM_X86_64);
+  }
+}
+
+// Skips where a compiler is absent, but not where it refuses the target.
+class WithCompiler : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    try {
+      compiler().identity(target());
+    } catch (const Error& error) {
+      const bool absent = target().is_cpu() || std::string(error.what()).starts_with("cannot load");
+      if (error.code() != ErrorCode::Unavailable || !absent) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  static Target target() { return Target::parse(GetParam()); }
+  static const runtime::Compiler& compiler() { return runtime::compiler_for(target()); }
+
+  static void expect_compiles(ir::Builder&& builder) {
+    const ops::Program program = test::program_of(std::move(builder).finish());
+    expect_object_for(target(), *runtime::compile(program, target()).code);
+  }
+};
+
+class Architecture : public WithCompiler {};
+
+TEST_P(Architecture, CompilesEveryFamily) {
+  for (const conformance::Case& test : covering_cases()) {
+    for (const Family family : families(test.op, target())) {
+      SCOPED_TRACE(testing::Message() << test.name << " " << to_string(family));
+      const Binary binary = compile(test.op, target(), {.max_rows = test.rows, .family = family});
+      EXPECT_EQ(binary.info.family, family);
+      expect_object_for(target(), binary.code);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, Architecture,
+                         testing::Values("cuda:sm_75", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90",
+                                         "cuda:sm_100", "cuda:sm_120", "hip:gfx90a", "x86",
+                                         "x86:avx2", "x86:avx512", "arm:neon"),
+                         test::spec_name);
+
+class AnyCompiler : public WithCompiler {};
+
+TEST_P(AnyCompiler, AnErrorCarriesTheLog) {
+  EXPECT_THAT([] { compiler().compile("no_such_word x;", target()); },
+              ThrowsError(ErrorCode::Compilation, "no_such_word"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, AnyCompiler, testing::Values("h100", "hip:gfx90a", "x86"),
+                         test::spec_name);
+
+class GpuCompiler : public WithCompiler {};
+
+TEST_P(GpuCompiler, CompilesShuffles) {
+  ir::Builder b("shuffles", 64);
+  const ir::Array y = b.output("y", ir::Scalar::U32);
+  ir::Value value = b.thread_index();
+  for (const ir::Scalar scalar : {ir::Scalar::I32, ir::Scalar::F32, ir::Scalar::U32}) {
+    value = shuffle_xor(bitcast(value, scalar), target().gpu().warp_size / 2);
+  }
+  y.store(b.thread_index(), value);
+  expect_compiles(std::move(b));
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, GpuCompiler, testing::Values("h100", "hip:gfx90a"),
+                         test::spec_name);
+
+auto compiling_for(const char* spec) {
+  return [spec] { compile(Activation{.cols = 64}, Target::parse(spec)); };
+}
+
+class Nvrtc : public WithCompiler {};
+
+TEST_P(Nvrtc, NamesAnArchitectureThatItHasDropped) {
+  if (compiler().identity(target()).starts_with("nvrtc 12.")) {
+    EXPECT_NO_THROW(compiling_for("cuda:sm_70")());
+  } else {
+    EXPECT_THAT(compiling_for("cuda:sm_70"),
+                ThrowsError(ErrorCode::Unavailable, "cannot compile for sm_70"));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, Nvrtc, testing::Values("h100"), test::spec_name);
+
+class Hiprtc : public WithCompiler {};
+
+TEST_P(Hiprtc, NamesAProcessorThatItDoesNotKnow) {
+  EXPECT_THAT(compiling_for("hip:gfx928"),
+              ThrowsError(ErrorCode::Unavailable, "cannot compile for gfx928"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, Hiprtc, testing::Values("hip:gfx90a"), test::spec_name);
+
+class CpuWithFma : public WithCompiler {};
+
+TEST_P(CpuWithFma, AGemvMultipliesWholeVectors) {
+  const char* instruction = target().arch_name() == "arm"       ? "fmla\tv[0-9]+[.]4s"
+                            : target().cpu().vector_bits == 512 ? "vfmadd[0-9]+ps\t[^\n]*%zmm"
+                                                                : "vfmadd[0-9]+ps\t[^\n]*%ymm";
+  const Gemv op{.weights = {.n = 256, .k = 1024}};
+  EXPECT_THAT(emit(op, target(), Stage::Assembly, {.max_rows = 1}),
+              testing::ContainsRegex(instruction));
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, CpuWithFma, testing::Values("x86:avx2", "x86:avx512", "arm:neon"),
+                         test::spec_name);
+
+TEST(Emit, GpuSourceIncludesNoHeader) {
+  for (const char* spec : {"h100", "hip:gfx90a"}) {
+    const Target target = Target::parse(spec);
+    for (const conformance::Case& test : covering_cases()) {
+      for (const Family family : families(test.op, target)) {
+        EXPECT_THAT(emit(test.op, target, Stage::Source, {.max_rows = 1, .family = family}),
+                    testing::AllOf(HasSubstr("__global__"), testing::Not(HasSubstr("#include"))));
+      }
+    }
+  }
+}
+
+TEST(Compile, RefusesWindowsAnd32Bits) {
+  const Activation op{.cols = 64};
+  for (const char* spec : {"h100", "x86:avx2"}) {
+    Target windows = Target::parse(spec);
+    windows.os = OS::Windows;
+    EXPECT_THAT([&] { compile(op, windows); }, ThrowsError(ErrorCode::Unsupported, "Windows"));
+    Target narrow = Target::parse(spec);
+    narrow.bits = Bits::Bits32;
+    EXPECT_THAT([&] { compile(op, narrow); }, ThrowsError(ErrorCode::Unsupported, "32-bit"));
+  }
+}
+
+}  // namespace
+}  // namespace kiln
