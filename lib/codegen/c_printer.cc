@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -48,6 +49,11 @@ class Printer {
   Printer(const Kernel& kernel, const Dialect& dialect)
       : kernel_(kernel), dialect_(dialect), preamble_(dialect), values_(kernel.value_types.size()) {
     count_uses(kernel.body);
+    for (const Memory& memory : kernel.memories) taken_.insert(memory.name);
+    for (const Parameter& parameter : kernel.parameters) {
+      if (const auto* scalar = std::get_if<ScalarParameter>(&parameter))
+        taken_.insert(scalar->name);
+    }
   }
 
   std::string print() && {
@@ -117,7 +123,7 @@ class Printer {
         return line("{} = {};", place(instruction, operand_type(instruction, 1)), text(1));
       case Op::Barrier: return line("{};", dialect_.barrier);
       case Op::For: {
-        const std::string counter = fmt::format("i{}", next_name_++);
+        const std::string counter = fresh_name('i');
         values_[instruction.result].expression = {counter};
         line("{}", dialect_.keep_rolled);
         open(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", preamble_.type(Scalar::I32),
@@ -147,7 +153,7 @@ class Printer {
       state.expression = std::move(value);
       return;
     }
-    state.expression = {fmt::format("v{}", next_name_++)};
+    state.expression = {fresh_name('v')};
     line("const {} {} = {};", preamble_.type(instruction.type), state.expression.text, value.text);
   }
 
@@ -293,6 +299,11 @@ class Printer {
     return fmt::format("{}_{}", kernel_.variables[ref.index].name, ref.index);
   }
 
+  std::string fresh_name(char stem) {
+    std::string name = fmt::format("{}{}", stem, next_name_++);
+    return taken_.contains(name) ? fresh_name(stem) : name;
+  }
+
   template <typename... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
     body_.append(2 * depth_, ' ');
@@ -315,6 +326,7 @@ class Printer {
   std::string body_;
   std::size_t depth_ = 0;
   int next_name_ = 0;
+  std::set<std::string> taken_ = {"i32", "i64"};  // What a generated name must not hide.
 };
 
 }  // namespace

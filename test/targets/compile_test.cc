@@ -114,6 +114,17 @@ TEST_P(GpuCompiler, CompilesShuffles) {
   expect_compiles(std::move(b));
 }
 
+// Numbered from 0, the counters of this many loops would be named i32 and i64, like the types.
+TEST_P(GpuCompiler, LoopCountersHideNoType) {
+  ir::Builder b("loops", 64);
+  const ir::Array y = b.output("y", ir::Scalar::I64);
+  const ir::Value count = b.scalar("count", ir::Scalar::I32);
+  for (int loop = 0; loop < 65; ++loop) {
+    b.loop(count, [&](ir::Value i) { y.store(i, convert(i, ir::Scalar::I64)); });
+  }
+  expect_compiles(std::move(b));
+}
+
 INSTANTIATE_TEST_SUITE_P(Compile, GpuCompiler, testing::Values("h100", "hip:gfx90a"),
                          test::spec_name);
 
@@ -167,6 +178,17 @@ TEST(Emit, GpuSourceIncludesNoHeader) {
       }
     }
   }
+}
+
+TEST(Emit, GeneratedNamesHideNoParameter) {
+  ir::Builder b("names", 64);
+  const ir::Array y = b.output("y", ir::Scalar::I32);
+  const ir::Value i0 = b.scalar("i0", ir::Scalar::I32);
+  const ir::Value v1 = b.scalar("v1", ir::Scalar::I32);
+  const ir::Value v2 = b.scalar("v2", ir::Scalar::I32);
+  b.loop(i0, [&](ir::Value i) { y.store(i, y.load(v1) + v2); });
+  EXPECT_THAT(runtime::source_of(test::program_of(std::move(b).finish()), Target::parse("h100")),
+              testing::Not(testing::ContainsRegex("i32 (i0|v1|v2) =")));
 }
 
 TEST(Compile, RefusesWindowsAnd32Bits) {
