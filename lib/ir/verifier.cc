@@ -258,6 +258,7 @@ class Verifier {
                (is_integer(type.scalar) && bits_of(type.scalar) >= bits_of(memory().element)),
            "an access must be of the element type, or of wider integers");
     expect(!target_.is_gpu() || type.bytes() <= kMaxGpuAccessBytes, "wider than the target loads");
+    expect(!target_.is_gpu() || type != Type(I64, 2), "a GPU accesses i64 one at a time");
   }
 
   int whole_warp() const {

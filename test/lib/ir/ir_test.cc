@@ -178,6 +178,8 @@ TEST(Verifier, RefusesBadAccesses) {
   expect_refused(build([](Sketch& s) { s.y.store(0, convert(s.f, F16)); }), "an access must be",
                  "`store y");
   expect_refused(build([](Sketch& s) { s.x.load(0, 8); }), "wider than", "f32x8 = load x");
+  expect_refused(build([](Sketch& s) { s.b.input("z", I64).load(0, 2); }), "a GPU accesses i64",
+                 "i64x2 = load z");
   expect_refused(
       build([](Sketch& s) { s.b.allocate("a", Space::Shared, F32, 4).is_aligned(0, 16); }),
       "only global memory has an address", "= address a`");
