@@ -91,7 +91,9 @@ std::vector<std::string> devices() {
 
 std::shared_ptr<runtime::Driver> open(std::string_view selector, const DeviceOptions& options) {
   const int threads = options.threads > 0 ? options.threads : host_target().cpu().cores;
-  return std::make_shared<CpuDriver>(runnable_target(selector), threads);
+  const Target target = runnable_target(selector);
+  llvm_version();  // Throws in a build without LLVM.
+  return std::make_shared<CpuDriver>(target, threads);
 }
 
 }  // namespace kiln::cpu

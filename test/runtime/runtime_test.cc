@@ -178,6 +178,19 @@ TEST(Device, NamesWhatItCannotOpen) {
               ThrowsError(ErrorCode::Unavailable, "cannot run code for"));
 }
 
+TEST(Device, OpensWhatItListsAsAvailableAndNothingElse) {
+  const std::vector<DeviceInfo> list = Device::list();
+  ASSERT_FALSE(list.empty());
+  for (const DeviceInfo& info : list) {
+    if (info.available) {
+      EXPECT_EQ(Device::open(info.name).target().device_name, info.detail);
+    } else {
+      EXPECT_THAT([&] { Device::open(info.name); },
+                  ThrowsError(ErrorCode::Unavailable, info.detail));
+    }
+  }
+}
+
 TEST(SharedLibrary, AVariableNamesTheOnlyFileToTry) {
   const runtime::SharedLibrary::Search search{
       .what = "libm", .variable = "KILN_TEST_LIBM", .names = {"libm.so.6"}};
