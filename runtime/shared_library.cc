@@ -11,8 +11,9 @@ namespace {
 
 constexpr int kFlags = RTLD_NOW | RTLD_LOCAL;
 
+// A set-user-ID host must not load a library that its caller picks.
 const char* environment(const char* variable, const char* otherwise = nullptr) {
-  const char* value = variable != nullptr ? std::getenv(variable) : nullptr;
+  const char* value = variable != nullptr ? secure_getenv(variable) : nullptr;
   return value != nullptr && *value != '\0' ? value : otherwise;
 }
 
