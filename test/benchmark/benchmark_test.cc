@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <variant>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -64,6 +66,19 @@ TEST_F(CpuBenchmark, CountsAllThatAnActivationReadsAndWrites) {
   const Activation op{Formula::named("swiglu"), 10, DType::F16, true};
   const std::vector<std::int64_t> rows = {3};
   EXPECT_EQ(time_activation(cpu(), op, rows).at(0).bytes, 2 * (3 * 10 + 10 + 3 * 5));
+}
+
+TEST_F(CpuBenchmark, TimesEachWayOfRunningTheFeedForwardBlock) {
+  const std::vector<std::int64_t> rows = {2};
+  std::vector<std::string> labels;
+  for (const auto& [label, block] : time_feed_forward(cpu(), DType::BF16, rows, {32, 48})) {
+    labels.push_back(label);
+    EXPECT_EQ(block.rows, 2);
+    EXPECT_EQ(std::get<Gemv>(block.steps.at(0).op).x_residual, label == "fused+add");
+    EXPECT_EQ(std::get<Gemv>(block.steps.at(1).op).residual, label != "bare");
+    EXPECT_GT(block.microseconds, 0);
+  }
+  EXPECT_EQ(labels, (std::vector<std::string>{"bare", "fused", "fused+add"}));
 }
 
 TEST_F(CpuBenchmark, TheFeedForwardBlockIsAccurate) {

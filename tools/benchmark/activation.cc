@@ -43,7 +43,7 @@ Measurement measure(const Device& device, const Activation& op, std::int64_t row
   const Pass read_floor = [&](std::int64_t pass, const LaunchOptions& options) {
     read.launch(copies.for_pass(pass), bytes, options);
   };
-  const Times times = time_passes(device, count, work, read_floor);
+  const Times times = time_passes(device, {{count, work, read_floor}}).front();
   const KernelInfo& info = kernel.info().back();
   return {{Step{op, info.family, info.schedule}}, rows, bytes, times.work, times.read_floor};
 }

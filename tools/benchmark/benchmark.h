@@ -58,6 +58,21 @@ struct FeedForwardShape {
   std::int64_t intermediate = 14336;
 };
 
+/// One way of running the feed-forward block, at one row count.
+struct FeedForwardMeasurement {
+  std::string label;
+  Measurement block;
+};
+
+/// Times the block with int4 weights in groups of 128. For each row count in turn, it returns
+/// - "bare": the two plain GEMVs;
+/// - "fused": the first with the norm and swiglu, and the second with the residual;
+/// - "fused+add": the same, where the first also adds to x and writes the second's residual.
+/// Their replays alternate, so that their ratios can be trusted.
+std::vector<FeedForwardMeasurement> time_feed_forward(const Device& device, DType dtype,
+                                                      std::span<const std::int64_t> row_counts,
+                                                      const FeedForwardShape& shape = {});
+
 struct FeedForwardReport {
   /// Its steps are the gate and up projections with swiglu, and the down projection.
   Measurement block;

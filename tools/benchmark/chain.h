@@ -8,9 +8,11 @@
 
 #include "kiln/device.h"
 #include "kiln/kernel.h"
+#include "kiln/timing.h"
 
 #include "tools/benchmark/benchmark.h"
 #include "tools/benchmark/copies.h"
+#include "tools/benchmark/method.h"
 #include "tools/conformance/matrix.h"
 
 namespace kiln::benchmark {
@@ -20,10 +22,11 @@ struct ChainOptions {
   std::int64_t fewest_copies = 1;
   /// Whether a pass reads the output of the pass before. If not, all read the chain's input.
   bool feedback = false;
+  double input_deviation = 1;
 };
 
 /// GEMVs on a device, each of which reads the first K columns of the output of the one before.
-/// The first reads a random input.
+/// The first reads a random input. The residual stream is its x_sum, or else that input.
 class Chain {
  public:
   Chain(const Device& device, const std::vector<Gemv>& ops,
@@ -32,11 +35,16 @@ class Chain {
   /// Gives a step its weights. Every step needs them before the chain runs.
   void load(std::size_t step, const Weights& weights) const;
 
+  /// What there is to time at one of the row counts. It refers to this chain.
+  Workload workload(std::size_t batch) const;
+  Measurement measurement(std::size_t batch, const Times& times) const;
   /// One measurement for each row count.
   std::vector<Measurement> measure() const;
 
   /// Of as many rows as the largest row count.
   const conformance::Matrix& input() const { return input_; }
+  /// Empty for a step without one.
+  const conformance::Matrix& x_scale(std::size_t step) const { return links_[step].x_scale_values; }
   /// Runs one pass on all of `input()`.
   conformance::Matrix evaluate() const;
 
@@ -50,13 +58,19 @@ class Chain {
   struct Link {
     Gemv op;
     Copies weights;
-    std::optional<Buffer> bias;
     Buffer y;
+    conformance::Matrix x_scale_values{};
+    std::optional<Buffer> x_scale{};
+    std::optional<Buffer> bias{};
+    std::optional<Buffer> x_residual{};
+    std::optional<Buffer> x_sum{};
+    std::optional<Buffer> residual{};  ///< For a step that does not continue the stream.
   };
 
   void launch(const Batch& batch, std::int64_t pass, const LaunchOptions& options) const;
 
   Device device_;
+  std::optional<ReadKernel> read_;
   bool feedback_;
   std::vector<Batch> batches_;
   std::int64_t bytes_ = 0;  ///< Of the packed weights of one pass.

@@ -1,6 +1,8 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <string_view>
+#include <utility>
 
 #include "tools/benchmark/benchmark.h"
 #include "tools/benchmark/chain.h"
@@ -17,6 +19,24 @@ constexpr DType kDType = DType::F16;
 constexpr WeightFormat kFormat = {.bits = 4, .group = 128, .scale_dtype = DType::F16};
 constexpr std::array<std::int64_t, 1> kOneRow = {1};
 
+enum class Fusion { None, Block, BlockAndAdd };
+
+constexpr std::array<std::pair<std::string_view, Fusion>, 3> kVariants = {
+    {{"bare", Fusion::None}, {"fused", Fusion::Block}, {"fused+add", Fusion::BlockAndAdd}}};
+
+std::vector<Gemv> block(const FeedForwardShape& shape, DType dtype, Fusion fusion) {
+  Gemv gate_up{.weights = {2 * shape.intermediate, shape.hidden, kFormat}, .dtype = dtype};
+  Gemv down{.weights = {shape.hidden, shape.intermediate, kFormat}, .dtype = dtype};
+  if (fusion != Fusion::None) {
+    gate_up.x_residual = fusion == Fusion::BlockAndAdd;
+    gate_up.rms_norm = true;
+    gate_up.x_scale = true;
+    gate_up.activation = Formula::named("swiglu");
+    down.residual = true;
+  }
+  return {gate_up, down};
+}
+
 Weights quantize_random_matrix(const WeightType& type, conformance::Random& random) {
   const double deviation = 1 / std::sqrt(type.k);
   const std::vector<std::byte> block = conformance::encode_all(
@@ -31,6 +51,33 @@ Weights quantize_random_matrix(const WeightType& type, conformance::Random& rand
 }
 
 }  // namespace
+
+std::vector<FeedForwardMeasurement> time_feed_forward(const Device& device, DType dtype,
+                                                      std::span<const std::int64_t> row_counts,
+                                                      const FeedForwardShape& shape) {
+  std::vector<Chain> chains;
+  for (const auto& [label, fusion] : kVariants) {
+    const std::vector<Gemv> ops = block(shape, dtype, fusion);
+    const Chain& chain = chains.emplace_back(device, ops, row_counts);
+    conformance::Random random(conformance::kDefaultSeed, "weights");
+    for (std::size_t step = 0; step < ops.size(); ++step) {
+      chain.load(step, random.weights(ops[step].weights));
+    }
+  }
+
+  std::vector<FeedForwardMeasurement> measurements;
+  for (std::size_t batch = 0; batch < row_counts.size(); ++batch) {
+    std::vector<Workload> workloads;
+    workloads.reserve(chains.size());
+    for (const Chain& chain : chains) workloads.push_back(chain.workload(batch));
+    const std::vector<Times> times = time_passes(device, workloads);
+    for (std::size_t i = 0; i < chains.size(); ++i) {
+      measurements.push_back(
+          {std::string(kVariants[i].first), chains[i].measurement(batch, times[i])});
+    }
+  }
+  return measurements;
+}
 
 FeedForwardReport run_feed_forward(const Device& device, const FeedForwardShape& shape) {
   const std::vector<Gemv> ops = {

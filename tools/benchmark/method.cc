@@ -1,7 +1,9 @@
 #include "tools/benchmark/method.h"
 
 #include <algorithm>
-#include <array>
+#include <cstddef>
+#include <iterator>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -25,16 +27,25 @@ std::int64_t bytes_to_defeat_caches(const Target& target) {
   return std::max(256 * kMiB, 4 * std::max(target.cpu().l2_cache, target.cpu().l3_cache));
 }
 
-Replay record(const Device& device, std::int64_t passes, const Pass& launch) {
-  return {device, [passes, &launch](const LaunchOptions& options) {
-            for (std::int64_t pass = 0; pass < passes; ++pass) launch(pass, options);
-          }};
-}
+/// A replay, and the times that it took.
+class Stopwatch {
+ public:
+  Stopwatch(const Device& device, std::int64_t passes, const Pass& launch)
+      : passes_(passes), replay_(device, [passes, &launch](const LaunchOptions& options) {
+          for (std::int64_t pass = 0; pass < passes; ++pass) launch(pass, options);
+        }) {
+    // The first run pays for page faults and for uploading the graph.
+    replay_.run();
+  }
 
-double median(std::array<double, kReplays> times) {
-  std::ranges::sort(times);
-  return times[kReplays / 2];
-}
+  void run() { times_.insert(replay_.run() / static_cast<double>(passes_)); }
+  double median() const { return *std::next(times_.begin(), std::ssize(times_) / 2); }
+
+ private:
+  std::int64_t passes_;
+  Replay replay_;
+  std::multiset<double> times_;
+};
 
 }  // namespace
 
@@ -58,26 +69,25 @@ std::int64_t copies_to_defeat_caches(const Device& device, std::int64_t bytes) {
   return std::min(ceil_div(bytes_to_defeat_caches(device.target()), bytes), kMostCopies);
 }
 
-Times time_passes(const Device& device, std::int64_t copies, const Pass& work,
-                  const Pass& read_floor) {
-  // Whole turns, so that a replay starts on the copy that has waited longest.
+std::vector<Times> time_passes(const Device& device, const std::vector<Workload>& workloads) {
   const std::int64_t fewest = device.target().is_gpu() ? kFewestGpuPasses : kFewestCpuPasses;
-  const std::int64_t passes = ceil_div(fewest, copies) * copies;
-  const Replay work_replay = record(device, passes, work);
-  const Replay read_replay = record(device, passes, read_floor);
-
-  // The first run pays for page faults and for uploading the graph.
-  work_replay.run();
-  read_replay.run();
-
-  // Alternating shows both the same drift in clocks and load.
-  std::array<double, kReplays> work_times{};
-  std::array<double, kReplays> read_times{};
-  for (int i = 0; i < kReplays; ++i) {
-    work_times[i] = work_replay.run() / static_cast<double>(passes);
-    read_times[i] = read_replay.run() / static_cast<double>(passes);
+  std::vector<Stopwatch> watches;
+  for (const Workload& workload : workloads) {
+    // Whole turns, so that a replay starts on the copy that has waited longest.
+    const std::int64_t passes = ceil_div(fewest, workload.copies) * workload.copies;
+    watches.emplace_back(device, passes, workload.work);
+    watches.emplace_back(device, passes, workload.read_floor);
   }
-  return {median(work_times), median(read_times)};
+
+  // Taking turns shows all of them the same drift in clocks and load.
+  for (int i = 0; i < kReplays; ++i) {
+    for (Stopwatch& watch : watches) watch.run();
+  }
+  std::vector<Times> times;
+  for (std::size_t i = 0; i < watches.size(); i += 2) {
+    times.push_back({watches[i].median(), watches[i + 1].median()});
+  }
+  return times;
 }
 
 }  // namespace kiln::benchmark

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "kiln/device.h"
 #include "kiln/kernel.h"
@@ -22,13 +23,19 @@ std::int64_t copies_to_defeat_caches(const Device& device, std::int64_t bytes);
 /// Launches the work of pass number `pass`, counted from 0 in each replay.
 using Pass = std::function<void(std::int64_t pass, const LaunchOptions& options)>;
 
+struct Workload {
+  std::int64_t copies = 1;
+  Pass work;
+  Pass read_floor;
+};
+
 /// Microseconds per pass.
 struct Times {
   double work = 0;
   double read_floor = 0;
 };
 
-Times time_passes(const Device& device, std::int64_t copies, const Pass& work,
-                  const Pass& read_floor);
+/// The times of each workload. Their replays take turns, so that they can be compared.
+std::vector<Times> time_passes(const Device& device, const std::vector<Workload>& workloads);
 
 }  // namespace kiln::benchmark
