@@ -137,6 +137,17 @@ TEST_F(Io, NpyIsWrittenAsNumPyDoesWithBf16Widened) {
   EXPECT_EQ(test::read_file(dir / "t.npy"), npy(header + "\n", raw({1.0F, -2.5F})));
 }
 
+TEST_F(Io, Fp8IsKeptInSafetensorsAndWidenedInNpy) {
+  const std::vector<float> values = {448, -0.25F};
+  for (const auto& [name, dtype] :
+       {std::pair("t.safetensors", DType::F8E4M3), {"t.npy", DType::F32}}) {
+    write_tensor(dir / name, Tensor::from_floats(DType::F8E4M3, {2}, values));
+    const Tensor loaded = read_tensor((dir / name).string());
+    EXPECT_EQ(loaded.dtype(), dtype);
+    EXPECT_EQ(loaded.to_floats(), values);
+  }
+}
+
 TEST_F(Io, ReadsEveryNpyVersionAndSpelling) {
   const std::string header = R"({"shape":(1L,2L),"fortran_order":False,"descr":"<f4"})";
   for (const char version : {'\1', '\2', '\3'}) {

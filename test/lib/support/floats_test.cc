@@ -88,5 +88,32 @@ INSTANTIATE_TEST_SUITE_P(Floats, HalfTest,
                                          Half{DType::BF16, 7, 127, bf16_to_f32, f32_to_bf16}),
                          testing::PrintToStringParamName());
 
+TEST(E4M3, EveryCodeHasItsValueAndComesBack) {
+  for (int code = 0; code < 0x7f; ++code) {
+    const double value = code < 8 ? std::ldexp(code, -9) : std::ldexp(8 + code % 8, code / 8 - 10);
+    EXPECT_EQ(e4m3_to_f32(code), value);
+    EXPECT_EQ(e4m3_to_f32(code | 0x80), -value);
+    EXPECT_EQ(f32_to_e4m3(e4m3_to_f32(code)), code);
+    EXPECT_EQ(f32_to_e4m3(e4m3_to_f32(code | 0x80)), code | 0x80);
+  }
+}
+
+TEST(E4M3, EveryTieGoesToEvenAndItsNeighboursDoNot) {
+  for (int code = 0; code < 0x7e; ++code) {
+    const float tie = (e4m3_to_f32(code) + e4m3_to_f32(code + 1)) / 2;
+    EXPECT_EQ(f32_to_e4m3(tie), code + code % 2);
+    EXPECT_EQ(f32_to_e4m3(std::nextafter(tie, 0.0F)), code);
+    EXPECT_EQ(f32_to_e4m3(std::nextafter(tie, kInfinity)), code + 1);
+  }
+}
+
+TEST(E4M3, SaturatesAndKeepsNan) {
+  EXPECT_EQ(f32_to_e4m3(480), 0x7e);
+  EXPECT_EQ(f32_to_e4m3(-kInfinity), 0xfe);
+  EXPECT_EQ(f32_to_e4m3(std::numeric_limits<float>::quiet_NaN()), 0x7f);
+  EXPECT_TRUE(std::isnan(e4m3_to_f32(0x7f)));
+  EXPECT_TRUE(std::isnan(e4m3_to_f32(0xff)));
+}
+
 }  // namespace
 }  // namespace kiln

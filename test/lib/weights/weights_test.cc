@@ -4,19 +4,21 @@
 #include <cmath>
 #include <limits>
 #include <random>
-#include <sstream>
 
 #include <gmock/gmock.h>
-#include <rapidcheck.h>
 
 #include "lib/io/safetensors.h"
 #include "lib/support/floats.h"
 #include "test/support/environment.h"
+#include "test/support/expect_always.h"
 #include "test/support/matchers.h"
 
 namespace kiln {
 namespace {
 
+using test::expect_always;
+using test::pick;
+using test::pick_between;
 using test::ThrowsError;
 using testing::Each;
 using testing::ElementsAre;
@@ -137,21 +139,100 @@ TEST(Quantize, RefusesBadInput) {
   EXPECT_THAT([] { Weights::quantize("", DType::I8, 1, 1); }, refused("the matrix is i8"));
 }
 
+// Offsets, orders and f8e4m3 codes.
+
+constexpr WeightType kFull = {
+    .n = 1, .k = 3, .format = {.zero_point = true, .offset_dtype = DType::F16, .ordered = true}};
+constexpr WeightType kFp8 = {.n = 1, .k = 2, .format = {.bits = 8, .encoding = Encoding::F8E4M3}};
+constexpr QuantizeOptions kToFp8 = {.bits = 8, .encoding = Encoding::F8E4M3};
+
+Weights full(const std::vector<float>& offsets, std::vector<std::int32_t> order) {
+  return {kFull, {0x21, 0x07}, f16_bytes({2}), {3}, f16_bytes(offsets), std::move(order)};
+}
+
+TEST(Weights, OffsetsAreAddedAndTheOrderPlacesTheCodes) {
+  EXPECT_THAT(full({0.5}, {2, 0, 1}).dequantize(), ElementsAre(-1.5, 8.5, -3.5));
+  EXPECT_EQ(kFull.bytes(), 2 + 2 + 1 + 2 + 12);
+}
+
+TEST(Weights, AnOffsetAddsNoSecondRounding) {
+  const auto f32_bytes = [](float value) {
+    std::vector<std::byte> bytes(sizeof value);
+    store_floats({&value, 1}, DType::F32, bytes.data());
+    return bytes;
+  };
+  const WeightType type = {1, 1, {.scale_dtype = DType::F32, .offset_dtype = DType::F32}};
+  const Weights weights(type, {8 + 3}, f32_bytes(1 + 0x1p-23F), {}, f32_bytes(-3));
+  EXPECT_THAT(weights.dequantize(), ElementsAre(3 * 0x1p-23F));
+}
+
+TEST(Weights, BadOffsetsAndOrdersAreRefused) {
+  EXPECT_THAT([] { full({}, {0, 1, 2}); }, refused("offsets has 0 bytes, but must have 2"));
+  EXPECT_THAT([] { full({1e9}, {0, 1, 2}); }, refused("offsets[0, 0] is inf"));
+  EXPECT_THAT([] { full({0}, {0, 1}); }, refused("order has 2 entries, but must have 3"));
+  EXPECT_THAT([] { full({0}, {0, 3, 1}); }, refused("order[1] is 3"));
+  EXPECT_THAT([] { full({0}, {-1, 0, 1}); }, refused("order[0] is -1"));
+  EXPECT_THAT([] { full({0}, {1, 0, 1}); }, refused("order[2] repeats 1"));
+  const auto one = f16_bytes({1});
+  EXPECT_THAT([&] { Weights({1, 1}, {0}, one, {}, one); }, refused("has no offsets"));
+  EXPECT_THAT([&] { Weights({1, 1}, {0}, one, {}, {}, {0}); }, refused("has no order"));
+  EXPECT_THAT([&] { Weights({1, 1, {.offset_dtype = DType::I8}}, {0}, one); },
+              refused("the offset dtype is i8"));
+}
+
+TEST(Weights, Fp8CodesAreFloats) {
+  EXPECT_THAT(Weights(kFp8, {0x7e, 0x81}, f16_bytes({2})).dequantize(), ElementsAre(896, -0x1p-8));
+}
+
+TEST(Weights, WhatFp8ExcludesIsRefused) {
+  EXPECT_THAT([] { Weights(kFp8, {0, 0xff}, f16_bytes({1})); }, refused("codes[0, 1] is 0xff"));
+  EXPECT_THAT([] { quantize_row({1}, {.encoding = Encoding::F8E4M3}); }, refused("must be 8"));
+  EXPECT_THAT(
+      [] { quantize_row({1}, {.bits = 8, .zero_point = true, .encoding = Encoding::F8E4M3}); },
+      refused("has zero points"));
+  WeightType type = kFp8;
+  type.format.offset_dtype = DType::F16;
+  EXPECT_THAT([&] { Weights(type, {0, 0}, f16_bytes({1})); }, refused("has offsets"));
+}
+
+TEST(Quantize, Fp8RoundsTiesToEven) {
+  const Weights weights = quantize_row({-896, 34, 38, 0x1p-9, 0}, kToFp8);
+  EXPECT_THAT(scales_of(weights), ElementsAre(2));
+  EXPECT_THAT(weights.codes(), ElementsAre(0xfe, 0x58, 0x5a, 0, 0));
+  EXPECT_THAT(quantize_row({0, 0}, kToFp8).dequantize(), Each(0));
+}
+
+// In f32, the quotient of such a weight and its scale is often the tie itself.
+TEST(Quantize, Fp8TakesTheNearerCodeBesideATie) {
+  QuantizeOptions options = kToFp8;
+  options.scale_dtype = DType::F32;
+  for (int amax = 449; amax < 896; ++amax) {
+    const auto largest = static_cast<float>(amax);
+    const double tie = 17.0 * scales_of(quantize_row({largest}, options))[0];
+    const auto weight = static_cast<float>(tie);
+    ASSERT_EQ(quantize_row({largest, weight}, options).codes()[1], weight > tie ? 0x59 : 0x58)
+        << amax;
+  }
+}
+
+TEST(WeightsFile, KeepsOffsetsOrdersAndFp8Codes) {
+  const test::TempDir dir;
+  for (const Weights& saved : {full({0.5}, {2, 0, 1}), quantize_row({1, -0.3F, 7}, kToFp8)}) {
+    saved.save(dir / "w");
+    const Weights loaded = Weights::load(dir / "w");
+    EXPECT_EQ(loaded.type(), saved.type());
+    EXPECT_TRUE(std::ranges::equal(loaded.offsets(), saved.offsets()));
+    EXPECT_TRUE(std::ranges::equal(loaded.order(), saved.order()));
+    EXPECT_EQ(loaded.dequantize(), saved.dequantize());
+  }
+}
+
 // Properties of random matrices, shapes and formats.
 
 struct Sample {
   std::vector<float> matrix;
   Weights weights;
 };
-
-template <typename T>
-T pick(std::vector<T> choices) {
-  return *rc::gen::elementOf(std::move(choices));
-}
-
-int pick_between(int least, int most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
-}
 
 Sample draw_sample() {
   const std::vector<DType> floats = {DType::F32, DType::F16, DType::BF16};
@@ -171,18 +252,6 @@ Sample draw_sample() {
   const io::Tensor matrix = io::Tensor::from_floats(dtype, shape, values);
   return {matrix.to_floats(),
           Weights::quantize(matrix.bytes().data(), dtype, shape[0], shape[1], options)};
-}
-
-// `rc::check` would take a new seed in every run.
-template <typename Property>
-void expect_always(const Property& property) {
-  rc::detail::TestParams parameters;
-  parameters.seed = 1;
-  parameters.maxSuccess = 300;
-  const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  EXPECT_TRUE(result.template is<rc::detail::SuccessResult>()) << message.str();
 }
 
 TEST(Quantize, TheErrorIsAtMostHalfAStep) {
@@ -233,14 +302,22 @@ class SpecifiedFile : public testing::Test {
 
 TEST_F(SpecifiedFile, Loads) { EXPECT_THAT(load().dequantize(), ElementsAre(1, -1.5)); }
 
+TEST_F(SpecifiedFile, LoadsWithOffsetsAndAnOrder) {
+  const std::vector<std::int32_t> order = {1, 0};
+  tensors.emplace("mlp.up.offsets", io::Tensor(DType::F16, {1, 1}, f16_bytes({10})));
+  tensors.emplace("mlp.up.order",
+                  io::Tensor(DType::I32, {2}, std::as_bytes(std::span(order)), nullptr));
+  EXPECT_THAT(load().dequantize(), ElementsAre(8.5, 11));
+}
+
 TEST_F(SpecifiedFile, WhatALaterReleaseAddsIsRefusedByName) {
   constexpr ErrorCode kCode = ErrorCode::Unsupported;
   expect_refused_with("kiln_version", "2", kCode, "its version is 2");
-  expect_refused_with("mlp.up.encoding", "fp8_e4m3", kCode, "encoding is 'fp8_e4m3'");
+  expect_refused_with("mlp.up.encoding", "table", kCode, "encoding is 'table'");
   expect_refused_with("mlp.up.experts", "8", kCode, "'mlp.up.experts'");
   expect_refused_with("mlp.down.encoding", "linear", kCode, "layers 'mlp.down', 'mlp.up'");
-  tensors.emplace("mlp.up.offsets", byte);
-  EXPECT_THAT([&] { load(); }, ThrowsError(kCode, "'mlp.up.offsets'"));
+  tensors.emplace("mlp.up.table", byte);
+  EXPECT_THAT([&] { load(); }, ThrowsError(kCode, "'mlp.up.table'"));
 }
 
 TEST_F(SpecifiedFile, InconsistenciesAreRefused) {
