@@ -74,14 +74,16 @@ std::vector<FeedForwardMeasurement> time_feed_forward(const Device& device, DTyp
                                                       const FeedForwardShape& shape = {});
 
 struct FeedForwardReport {
-  /// Its steps are the gate and up projections with swiglu, and the down projection.
+  /// Its steps are the norm, gate and up with swiglu, and down with the residual.
   Measurement block;
-  double relative_l2_error = 0;  ///< Of the block, against float64 on the same quantised weights.
-  double error_limit = 0;        ///< The most that the accuracy promise allows.
+  /// Of what the block adds to the residual, against float64 on the same quantised weights.
+  double relative_l2_error = 0;
+  double error_limit = 0;  ///< The most that the accuracy promise allows.
   cache::Statistics cache{};
 };
 
-/// Quantises random matrices to int4 in groups of 128, and runs one f16 row through the block.
+/// Quantises random matrices to int4 in groups of 128, and runs one f16 row through the fused
+/// block.
 FeedForwardReport run_feed_forward(const Device& device, const FeedForwardShape& shape = {});
 
 }  // namespace kiln::benchmark

@@ -50,6 +50,11 @@ Weights quantize_random_matrix(const WeightType& type, conformance::Random& rand
                             .scale_dtype = type.format.scale_dtype});
 }
 
+conformance::Matrix difference(conformance::Matrix a, const conformance::Matrix& b) {
+  for (std::size_t i = 0; i < a.values.size(); ++i) a.values[i] -= b.values[i];
+  return a;
+}
+
 }  // namespace
 
 std::vector<FeedForwardMeasurement> time_feed_forward(const Device& device, DType dtype,
@@ -80,26 +85,28 @@ std::vector<FeedForwardMeasurement> time_feed_forward(const Device& device, DTyp
 }
 
 FeedForwardReport run_feed_forward(const Device& device, const FeedForwardShape& shape) {
-  const std::vector<Gemv> ops = {
-      {.weights = {2 * shape.intermediate, shape.hidden, kFormat},
-       .dtype = kDType,
-       .activation = Formula::named("swiglu")},
-      {.weights = {shape.hidden, shape.intermediate, kFormat}, .dtype = kDType},
-  };
-  const Chain chain(device, ops, kOneRow);
+  const std::vector<Gemv> ops = block(shape, kDType, Fusion::Block);
+  // The norm makes the GEMVs' output independent of the input's size. A small input keeps the
+  // residual from masking their error, and is still missed if it is left out.
+  const Chain chain(device, ops, kOneRow, {.input_deviation = 1.0 / 16});
 
   conformance::Random random(conformance::kDefaultSeed, "feed-forward");
   conformance::Matrix expected = chain.input();
   for (std::size_t step = 0; step < ops.size(); ++step) {
-    const Weights weights = quantize_random_matrix(ops[step].weights, random);
-    chain.load(step, weights);
+    const conformance::Inputs inputs{.x = expected,
+                                     .residual = chain.input(),
+                                     .x_scale = chain.x_scale(step),
+                                     .weights = quantize_random_matrix(ops[step].weights, random)};
+    chain.load(step, *inputs.weights);
     // The family changes only the slack, which is not used here.
-    expected = conformance::reference(ops[step], weights, expected, {}, Family::Portable).values;
+    expected =
+        conformance::reference(ops[step], inputs, Family::Portable).at(conformance::Role::Y).values;
   }
 
   return {
       .block = chain.measure().front(),
-      .relative_l2_error = conformance::relative_l2_error(chain.evaluate(), expected),
+      .relative_l2_error = conformance::relative_l2_error(
+          difference(chain.evaluate(), chain.input()), difference(expected, chain.input())),
       // Each step rounds its result, and the reference rounds nothing.
       .error_limit = static_cast<double>(ops.size()) * conformance::relative_l2_limit(kDType),
       .cache = cache::statistics(),

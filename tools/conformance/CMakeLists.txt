@@ -1,7 +1,7 @@
 find_package(fmt 9 REQUIRED)
 
 # Only Kiln's headers are linked here, so that each program chooses the Kiln that it checks.
-add_library(kiln_conformance STATIC
-  cases.cc compare.cc encoding.cc harness.cc image.cc inputs.cc random.cc reference.cc run.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(kiln_conformance STATIC ${sources})
 target_include_directories(kiln_conformance PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(kiln_conformance PUBLIC kiln_include PRIVATE fmt::fmt)

@@ -3,6 +3,7 @@
 // Judging a kernel's output by the accuracy promise.
 
 #include <string>
+#include <string_view>
 
 #include "kiln/dtype.h"
 
@@ -19,9 +20,10 @@ struct Comparison {
   double relative_l2_error = 0;
 };
 
-/// Checks that the guards are intact, and that every element was written and is within one ulp
+/// Checks that the guards are intact, and that every element was written and is within its ulps
 /// and its slack. Where there are enough random values, it also checks the relative L2 error.
-Comparison compare(const Image& output, const Expected& expected, Values values);
+Comparison compare(const Image& output, const Expected& expected, Values values,
+                   std::string_view name = "y");
 
 /// Not finite if some element is not.
 double relative_l2_error(const Matrix& actual, const Matrix& expected);

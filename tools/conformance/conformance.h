@@ -3,6 +3,7 @@
 // One list of cases that every device must pass, checked against float64.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,11 +23,38 @@ enum class Layout {
   Misaligned,  ///< Pointers and strides are aligned to their element alone.
 };
 
+/// What a tensor is to its operation. The matrix of a `Dequantize` is its y.
+enum class Role {
+  X,
+  XResidual,
+  XScale,
+  DequantScales,
+  Bias,
+  Shift,
+  Smooth,
+  Residual,
+  Y,
+  XSum,
+  Scales
+};
+inline constexpr int kRoles = static_cast<int>(Role::Scales) + 1;
+
 enum class Values {
   Random,
   /// An activation meets infinities, NaN and far tails. A GEMV's sums pass the range of f16 before
   /// they cancel.
   Extreme,
+  Huge,  ///< A GEMV's x is near the largest f16, and its product with x_scale far beyond it.
+  Tiny,  ///< A GEMV's x is subnormal in f16, and its product with x_scale mostly below even that.
+  CancellingOffsets,  ///< The offsets all but undo the scaled codes.
+};
+
+/// The launch arguments that are not tensors.
+struct Scalars {
+  float alpha = 1;
+  float epsilon = 1e-6F;
+  std::vector<float> parameters{};
+  QuantizationArgs quantization{};  ///< Less the place of the scales.
 };
 
 struct Case {
@@ -37,6 +65,11 @@ struct Case {
   Values values = Values::Random;
   /// Whether to check that smaller batches, other layouts and a second run give the same bits.
   bool invariance = false;
+  bool every_batch = false;  ///< Whether `invariance` tries all smaller batches, or only a few.
+  Scalars scalars{};
+  bool in_place = false;  ///< Whether y replaces an activation's x, or a GEMV's residual.
+  bool transposed_scales = false;
+  std::map<Role, Layout> layout_exceptions{};
 };
 
 /// The cases whose names match `glob`, in which `*` also matches a slash.
@@ -48,7 +81,7 @@ struct Result {
   std::optional<Family> family{};  ///< Empty if no family of the device takes the case.
   std::string failure{};           ///< What went wrong; empty if the case passed.
   double tolerance_used = 0;       ///< The largest error of an element, over what it is allowed.
-  double relative_l2_error = 0;    ///< Measured for random values only.
+  double relative_l2_error = 0;    ///< Of y; not measured for codes or extreme values.
   double milliseconds = 0;         ///< Compilation included.
 
   bool passed() const { return failure.empty(); }

@@ -18,10 +18,14 @@ static_assert(std::endian::native == std::endian::little, "an element is the low
 struct Format {
   int exponent_bits;
   int fraction_bits;
+  bool has_infinity = true;
 
   std::uint32_t sign() const { return 1U << (exponent_bits + fraction_bits); }
   std::uint32_t leading_one() const { return 1U << fraction_bits; }
   std::uint32_t infinity() const { return sign() - leading_one(); }
+  std::uint32_t largest() const { return has_infinity ? infinity() - 1 : sign() - 2; }
+  std::uint32_t overflow() const { return has_infinity ? infinity() : largest(); }
+  std::uint32_t nan() const { return has_infinity ? infinity() | leading_one() / 2 : sign() - 1; }
   int min_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
   /// Subnormal values share the exponent of the smallest normal one.
   int exponent_of(double value) const { return std::max(std::ilogb(value), min_exponent()); }
@@ -32,19 +36,22 @@ Format format_of(DType dtype) {
     case DType::F32: return {8, 23};
     case DType::F16: return {5, 10};
     case DType::BF16: return {8, 7};
+    case DType::F8E4M3: return {4, 3, false};
     default:
       throw Error(ErrorCode::InvalidArgument,
-                  fmt::format("the dtype is {}, but must be f32, f16 or bf16", to_string(dtype)));
+                  fmt::format("the dtype is {}, but must be a float", to_string(dtype)));
   }
 }
 
 }  // namespace
 
 std::uint32_t encode(double value, DType dtype) {
+  if (dtype == DType::I32) return static_cast<std::uint32_t>(std::llrint(value));
+  if (dtype == DType::I8) return static_cast<std::uint8_t>(std::llrint(value));
   const Format format = format_of(dtype);
-  if (std::isnan(value)) return format.infinity() | format.leading_one() / 2;
+  if (std::isnan(value)) return format.nan();
   const std::uint32_t sign = std::signbit(value) ? format.sign() : 0;
-  if (std::isinf(value)) return sign | format.infinity();
+  if (std::isinf(value)) return sign | format.overflow();
 
   const int exponent = format.exponent_of(value);
   const double significand =
@@ -52,15 +59,17 @@ std::uint32_t encode(double value, DType dtype) {
   // The significand's leading one, and any carry out of it, add to the exponent field.
   const double magnitude =
       std::ldexp(exponent - format.min_exponent(), format.fraction_bits) + significand;
-  return sign | static_cast<std::uint32_t>(std::min<double>(magnitude, format.infinity()));
+  return sign | static_cast<std::uint32_t>(std::min<double>(magnitude, format.overflow()));
 }
 
 double decode(std::uint32_t bits, DType dtype) {
+  if (dtype == DType::I32) return static_cast<std::int32_t>(bits);
+  if (dtype == DType::I8) return static_cast<std::int8_t>(bits);
   const Format format = format_of(dtype);
   const double sign = (bits & format.sign()) != 0 ? -1 : 1;
   const std::uint32_t magnitude = bits & (format.sign() - 1);
-  if (magnitude > format.infinity()) return std::numeric_limits<double>::quiet_NaN();
-  if (magnitude == format.infinity()) return sign * std::numeric_limits<double>::infinity();
+  if (magnitude > format.overflow()) return std::numeric_limits<double>::quiet_NaN();
+  if (magnitude > format.largest()) return sign * std::numeric_limits<double>::infinity();
 
   const auto field = static_cast<int>(magnitude / format.leading_one());
   const double significand =
@@ -95,6 +104,6 @@ double ulp(double value, DType dtype) {
   return std::ldexp(1.0, format.exponent_of(value) - format.fraction_bits);
 }
 
-double largest_finite(DType dtype) { return decode(format_of(dtype).infinity() - 1, dtype); }
+double largest_finite(DType dtype) { return decode(format_of(dtype).largest(), dtype); }
 
 }  // namespace kiln::conformance

@@ -1,6 +1,6 @@
 #pragma once
 
-// f32, f16 and bf16, from their definitions. These conversions share nothing with the library's,
+// The dtypes, from their definitions. These conversions share nothing with the library's,
 // so that a fault in those cannot hide itself.
 
 #include <cstddef>
@@ -12,7 +12,8 @@
 
 namespace kiln::conformance {
 
-/// The bits of the nearest value of `dtype`; ties go to even.
+/// The bits of the nearest value of `dtype`; ties go to even. Only f32, f16 and bf16 overflow to
+/// infinity: f8e4m3 saturates, and an integer must be in range.
 std::uint32_t encode(double value, DType dtype);
 double decode(std::uint32_t bits, DType dtype);
 
@@ -22,7 +23,7 @@ std::vector<double> decode_all(std::span<const std::byte> bytes, DType dtype);
 
 inline double round_to(double value, DType dtype) { return decode(encode(value, dtype), dtype); }
 
-/// The spacing of `dtype` at a finite value.
+/// The spacing of a float dtype at a finite value.
 double ulp(double value, DType dtype);
 double largest_finite(DType dtype);
 

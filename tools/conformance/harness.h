@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <variant>
@@ -11,7 +13,7 @@
 #include "tools/conformance/conformance.h"
 #include "tools/conformance/image.h"
 #include "tools/conformance/inputs.h"
-#include "tools/conformance/matrix.h"
+#include "tools/conformance/tensors.h"
 
 namespace kiln::conformance {
 
@@ -21,13 +23,13 @@ class Violation : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Layouts {
-  Layout x = Layout::Dense;
-  Layout bias = Layout::Dense;
-  Layout y = Layout::Dense;
-
-  static Layouts all(Layout layout) { return {layout, layout, layout}; }
+/// A tensor in a device's memory, as a launch takes it.
+struct View {
+  void* data = nullptr;
+  std::int64_t stride = 0;
 };
+
+using Views = std::map<Role, View>;
 
 /// A case's kernel in one family, which it launches on guarded buffers.
 class Harness {
@@ -35,14 +37,16 @@ class Harness {
   /// Throws `Violation` if the library compiles another family.
   Harness(const Device& device, const Case& test, const Inputs& inputs, Family family);
 
-  /// Runs the kernel on `x`, and returns y. Throws `Violation` if it changes any input.
-  Image launch(const Matrix& x, const Layouts& layouts) const;
+  /// Runs the kernel and returns its outputs, each with one row for each of x's. Throws
+  /// `Violation` if it changes any input or guard.
+  Images launch(const Inputs& inputs, const Layouts& layouts) const;
+  /// Runs the kernel on the caller's memory, and waits for it.
+  void launch(std::int64_t rows, const Views& views) const;
 
  private:
   Device device_;
-  Operation op_;
-  Matrix bias_;
-  std::variant<ActivationKernel, GemvKernel> kernel_;
+  Case test_;
+  std::variant<ActivationKernel, GemvKernel, DequantizeKernel> kernel_;
   std::optional<Image> packed_weights_;
 };
 

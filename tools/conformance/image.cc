@@ -75,6 +75,16 @@ Matrix Image::values() const {
   return matrix;
 }
 
+Image Image::transposed() const {
+  Image result(cols_, rows_, dtype_, Layout::Dense, fill_);
+  for (std::int64_t i = 0; i < rows_; ++i) {
+    for (std::int64_t j = 0; j < cols_; ++j) {
+      std::copy_n(&bytes_[position(i, j)], size_of(dtype_), &result.bytes_[result.position(j, i)]);
+    }
+  }
+  return result;
+}
+
 bool Image::unwritten(std::int64_t row, std::int64_t col) const {
   return !first_change(position(row, col), position(row, col + 1));
 }

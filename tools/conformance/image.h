@@ -14,7 +14,7 @@
 namespace kiln::conformance {
 
 /// The host's copy of a buffer that holds one tensor. All bytes before, between and after its rows
-/// are guards. They are NaN in every float dtype, so a stray read shows as well as a stray write.
+/// are guards. They are NaN in f32, f16 and bf16, so a stray read shows as well as a stray write.
 class Image {
  public:
   static Image input(const Matrix& matrix, DType dtype, Layout layout);
@@ -23,6 +23,7 @@ class Image {
   /// Its elements are poisoned with the same NaN as its guards.
   static Image output(std::int64_t rows, std::int64_t cols, DType dtype, Layout layout);
 
+  std::int64_t rows() const { return rows_; }
   DType dtype() const { return dtype_; }
   /// Bytes before the first element.
   std::size_t offset() const { return offset_; }
@@ -35,7 +36,9 @@ class Image {
   std::span<const std::byte> row(std::int64_t index) const;
 
   Matrix values() const;
-  /// Whether an element still holds its poison.
+  /// The same elements with rows and columns exchanged, between new guards.
+  Image transposed() const;
+  /// Whether an element still holds its poison. One of a single byte may do so by chance.
   bool unwritten(std::int64_t row, std::int64_t col) const;
   /// The first guard byte that has changed, counted from the first element.
   std::optional<std::int64_t> broken_guard() const;

@@ -72,27 +72,92 @@ Inputs cancelling_inputs(const Gemv& op, std::int64_t rows, Random& random) {
                              with_equal_halves(weights.zeros(), type.n))};
 }
 
+/// In even channels every code is the one that its offset undoes, which leaves the offset's
+/// rounding error as the weight. In odd channels, some codes are one more.
+Weights cancelling_weights(const WeightType& type, Random& random) {
+  const WeightFormat& format = type.format;
+  const Weights drawn = random.weights(type);
+  const int code = format.bits == 4 ? 12 : 202;
+  const int code_byte = format.bits == 4 ? code * 0x11 : code;
+  std::vector<std::uint8_t> codes(drawn.codes().begin(), drawn.codes().end());
+  for (std::int64_t i = 0; i < std::ssize(codes); ++i) {
+    const bool odd_channel = i / type.row_bytes() % 2 == 1;
+    codes[i] = static_cast<std::uint8_t>(code_byte + (odd_channel ? codes[i] % 2 : 0));
+  }
+  std::vector<double> offsets = decode_all(drawn.scales(), format.scale_dtype);
+  for (std::size_t i = 0; i < offsets.size(); ++i) {
+    offsets[i] *= (format.zero_point ? drawn.zeros()[i] : 1 << (format.bits - 1)) - code;
+  }
+  const auto copy = [](auto array) { return std::vector(array.begin(), array.end()); };
+  return {type,
+          std::move(codes),
+          copy(drawn.scales()),
+          copy(drawn.zeros()),
+          encode_all(offsets, format.offset_dtype.value()),
+          copy(drawn.order())};
+}
+
+Weights weights_for(const WeightType& type, Values values, Random& random) {
+  if (values == Values::CancellingOffsets) return cancelling_weights(type, random);
+  return random.weights(type);
+}
+
+struct Deviations {
+  double x = 1;
+  double x_scale = 1;
+};
+
+Deviations deviations_for(Values values) {
+  if (values == Values::Huge) return {6e4, 1e3};
+  if (values == Values::Tiny) return {1e-5, 1e-2};
+  return {};
+}
+
 Inputs inputs_for(const Activation& op, const Case& test, Random& random) {
-  Inputs inputs{.x = random.matrix(test.rows, op.cols, op.dtype, /*deviation=*/2)};
+  // Integers that f16 cannot hold, and scales that bring them back to the size of the floats.
+  const double unit = op.dequant_scales ? 1e5 : 1;
+  Inputs inputs{.x = random.matrix(test.rows, op.cols, op.x_dtype(), /*deviation=*/2 * unit)};
   if (test.values == Values::Extreme) plant_extremes(op, inputs.x);
   if (op.bias) inputs.bias = random.matrix(1, op.cols, op.dtype);
+  if (op.dequant_scales) inputs.dequant_scales = random.matrix(1, op.cols, DType::F32, 1 / unit);
+  if (op.shift) inputs.shift = random.matrix(1, op.output_cols(), op.dtype);
+  if (op.smooth) inputs.smooth = random.matrix(1, op.output_cols(), op.dtype);
   return inputs;
 }
 
 Inputs inputs_for(const Gemv& op, const Case& test, Random& random) {
+  const std::int64_t k = op.weights.k;
+  const Deviations deviations = deviations_for(test.values);
   Inputs inputs = test.values == Values::Extreme
                       ? cancelling_inputs(op, test.rows, random)
-                      : Inputs{.x = random.matrix(test.rows, op.weights.k, op.dtype),
-                               .weights = random.weights(op.weights)};
+                      : Inputs{.x = random.matrix(test.rows, k, op.dtype, deviations.x),
+                               .weights = weights_for(op.weights, test.values, random)};
   if (op.bias) inputs.bias = random.matrix(1, op.weights.n, op.dtype);
+  if (op.x_scale) inputs.x_scale = random.matrix(1, k, op.dtype, deviations.x_scale);
+  if (op.x_residual) inputs.x_residual = random.matrix(test.rows, k, op.dtype);
+  if (op.residual) inputs.residual = random.matrix(test.rows, op.output_cols(), op.y_dtype());
   return inputs;
+}
+
+Inputs inputs_for(const Dequantize& op, const Case& test, Random& random) {
+  return {.weights = weights_for(op.gemv.weights, test.values, random)};
 }
 
 }  // namespace
 
+Inputs Inputs::last_rows(std::int64_t count) const {
+  Inputs batch = *this;
+  for (Matrix* matrix : {&batch.x, &batch.x_residual, &batch.residual}) {
+    if (matrix->rows > 0) *matrix = matrix->slice(matrix->rows - count, count);
+  }
+  return batch;
+}
+
 Inputs make_inputs(const Case& test, std::uint64_t seed) {
   Random random(seed, test.name);
-  return std::visit([&](const auto& op) { return inputs_for(op, test, random); }, test.op);
+  Inputs inputs = std::visit([&](const auto& op) { return inputs_for(op, test, random); }, test.op);
+  inputs.scalars = test.scalars;
+  return inputs;
 }
 
 }  // namespace kiln::conformance

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <string_view>
@@ -17,39 +18,49 @@
 namespace kiln::conformance {
 namespace {
 
-Expected expected_for(const Operation& op, const Inputs& inputs, Family family) {
-  if (const auto* gemv = std::get_if<Gemv>(&op)) {
-    return reference(*gemv, *inputs.weights, inputs.x, inputs.bias.values, family);
-  }
-  return reference(std::get<Activation>(op), inputs.x, inputs.bias.values);
+Expectations expectations_for(const Operation& op, const Inputs& inputs, Family family) {
+  if (const auto* gemv = std::get_if<Gemv>(&op)) return reference(*gemv, inputs, family);
+  if (const auto* dequantize = std::get_if<Dequantize>(&op)) return reference(*dequantize, inputs);
+  return reference(std::get<Activation>(op), inputs);
 }
 
-/// Throws `Violation` unless the rows of `x` give the bits of `y` however they are launched.
-void check_invariance(const Harness& harness, const Matrix& x, const Image& y, Layout layout) {
-  // The last rows, so that each also changes its place in the batch.
-  const auto check_last = [&](std::int64_t count, const Layouts& layouts, std::string_view how) {
-    const std::int64_t first = x.rows - count;
-    const Image again = harness.launch(x.slice(first, count), layouts);
-    if (again.broken_guard()) {
-      throw Violation(fmt::format("a batch of {} overwrote a guard {}", count, how));
-    }
-    for (std::int64_t row = 0; row < count; ++row) {
-      if (!std::ranges::equal(again.row(row), y.row(first + row))) {
-        throw Violation(fmt::format("row {} of {} has other bits in a batch of {} {}", first + row,
-                                    x.rows, count, how));
+Layouts layouts_of(const Case& test) { return {test.layout, test.layout_exceptions}; }
+
+/// Throws `Violation` unless the rows of `batch` have the bits of the last rows of `whole`.
+void require_same_bits(const Images& batch, const Images& whole, std::string_view how) {
+  for (const auto& [role, part] : batch) {
+    const Image& all = whole.at(role);
+    const std::int64_t first = all.rows() - part.rows();
+    for (std::int64_t row = 0; row < part.rows(); ++row) {
+      if (!std::ranges::equal(part.row(row), all.row(first + row))) {
+        throw Violation(fmt::format("row {} of {} in {} has other bits in a batch of {} {}",
+                                    first + row, all.rows(), to_string(role), part.rows(), how));
       }
     }
+  }
+}
+
+/// Throws `Violation` unless the inputs give the bits of `outputs` however they are launched.
+void check_invariance(const Harness& harness, const Case& test, const Inputs& inputs,
+                      const Images& outputs) {
+  // The last rows, so that each also changes its place in the batch.
+  const auto check_last = [&](std::int64_t count, const Layouts& layouts, std::string_view how) {
+    require_same_bits(harness.launch(inputs.last_rows(count), layouts), outputs, how);
   };
 
-  check_last(x.rows, Layouts::all(layout), "on a second run");
-  for (const std::int64_t count : {1, 2, 3, 5, 8, 9, 16, 17, 33}) {
-    if (count < x.rows) check_last(count, {}, "with dense rows");
+  check_last(test.rows, layouts_of(test), "on a second run");
+  constexpr std::array<std::int64_t, 9> kTellingCounts = {1, 2, 3, 5, 8, 9, 16, 17, 33};
+  for (std::int64_t count = 1; count < test.rows; ++count) {
+    if (test.every_batch || std::ranges::binary_search(kTellingCounts, count)) {
+      check_last(count, {}, "with dense rows");
+    }
   }
-  if (x.rows > 1) check_last(1, Layouts::all(Layout::Misaligned), "with nothing aligned");
+  if (test.rows > 1) check_last(1, {Layout::Misaligned}, "with nothing aligned");
   // One at a time, since a fast path must ask about each of them.
-  check_last(x.rows, {.x = Layout::Misaligned}, "with x misaligned");
-  check_last(x.rows, {.bias = Layout::Misaligned}, "with the bias misaligned");
-  check_last(x.rows, {.y = Layout::Misaligned}, "with y misaligned");
+  for (const auto& [role, image] : make_images(test, inputs, {})) {
+    check_last(test.rows, {.exceptions = {{role, Layout::Misaligned}}},
+               fmt::format("with {} misaligned", to_string(role)));
+  }
 }
 
 Result run_family(const Device& device, const Case& test, const Inputs& inputs, Family family) {
@@ -58,12 +69,15 @@ Result run_family(const Device& device, const Case& test, const Inputs& inputs, 
   Result result{.name = test.name, .family = family};
   try {
     const Harness harness(device, test, inputs, family);
-    const Image y = harness.launch(inputs.x, Layouts::all(test.layout));
-    const Comparison comparison = compare(y, expected_for(test.op, inputs, family), test.values);
-    result.failure = comparison.failure;
-    result.tolerance_used = comparison.tolerance_used;
-    result.relative_l2_error = comparison.relative_l2_error;
-    if (result.passed() && test.invariance) check_invariance(harness, inputs.x, y, test.layout);
+    const Images outputs = harness.launch(inputs, layouts_of(test));
+    for (const auto& [role, expected] : expectations_for(test.op, inputs, family)) {
+      const Comparison comparison =
+          compare(outputs.at(role), expected, test.values, to_string(role));
+      if (result.passed()) result.failure = comparison.failure;
+      result.tolerance_used = std::max(result.tolerance_used, comparison.tolerance_used);
+      if (role == Role::Y) result.relative_l2_error = comparison.relative_l2_error;
+    }
+    if (result.passed() && test.invariance) check_invariance(harness, test, inputs, outputs);
   } catch (const Violation& violation) {
     result.failure = violation.what();
   } catch (const Error& error) {
@@ -79,6 +93,10 @@ std::vector<Result> run(const Device& device, const Case& test, std::uint64_t se
   try {
     const std::vector<Family> available = families(test.op, device.target());
     if (available.empty()) return {{.name = test.name, .failure = "no family takes the operation"}};
+    const auto* dequantize = std::get_if<Dequantize>(&test.op);
+    if (dequantize && available != families(dequantize->gemv, device.target())) {
+      return {{.name = test.name, .failure = "its families are not those of its GEMV"}};
+    }
     const Inputs inputs = make_inputs(test, seed);
     std::vector<Result> results;
     results.reserve(available.size());

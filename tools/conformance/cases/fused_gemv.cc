@@ -1,0 +1,99 @@
+#include <cstdint>
+#include <initializer_list>
+
+#include "tools/conformance/cases/gemv_builders.h"
+#include "tools/conformance/cases/list.h"
+
+namespace kiln::conformance {
+namespace {
+
+using enum DType;
+using enum Layout;
+using enum Values;
+
+constexpr auto kAdd = &Gemv::x_residual;
+constexpr auto kNorm = &Gemv::rms_norm;
+constexpr auto kXScale = &Gemv::x_scale;
+constexpr auto kBias = &Gemv::bias;
+constexpr auto kResidual = &Gemv::residual;
+
+Gemv fused(std::initializer_list<bool Gemv::*> options, Gemv op) {
+  for (const auto option : options) op.*option = true;
+  return op;
+}
+
+Gemv into(DType dtype, Gemv op) {
+  op.output_dtype = dtype;
+  return op;
+}
+
+Launch in_place(std::int64_t rows, Layout layout) {
+  return {.rows = rows, .layout = layout, .in_place = true};
+}
+
+void add_prologues(CaseList& list) {
+  const Launch tiny{.rows = 8, .values = Tiny, .scalars = {.epsilon = 1e-20F}};
+  add(list, fused({kXScale}, gemv(symmetric(4, 128), F16, 40, 256)),
+      {{9, Strided}, {.rows = 8, .values = Huge, .scalars = {.alpha = 1e-7F}}});
+  add(list, fused({kNorm, kXScale}, gemv(symmetric(4, 128), F16, 40, 384)),
+      {{0}, {1}, {8, Dense, Huge}, tiny});
+  add(list, fused({kNorm}, with("gelu_tanh", gemv(zero_point(8, 64), BF16, 21, 203))),
+      {{.rows = 5, .layout = Misaligned, .scalars = {.epsilon = 0.5F}}});
+  add(list, fused({kAdd, kNorm}, with("gelu_quick", gemv(symmetric(4, 32), F16, 1, 77))),
+      {{3, Strided}});
+  add(list,
+      fused({kAdd, kNorm, kXScale}, with("geglu_tanh", gemv(symmetric(8, 128), F32, 38, 130))),
+      {{5, Misaligned}});
+  // Many blocks, of which each element of x_sum needs one; then many turns of the loop over K.
+  add(list,
+      fused({kAdd, kNorm, kXScale}, with("silu_and_mul", gemv(symmetric(4, 128), BF16, 1040, 128))),
+      {{2}});
+  add(list, fused({kAdd, kNorm, kXScale}, gemv(symmetric(4, 128), F16, 16, 4200)), {{1}, {9}});
+}
+
+void add_epilogues(CaseList& list) {
+  add(list, fused({kResidual}, gemv(symmetric(4, 128), F16, 40, 256)),
+      {{1}, {9, Strided}, in_place(17, Dense)});
+  add(list,
+      into(F32,
+           fused({kBias, kResidual}, with("quick_gelu", gemv(zero_point(4, 64), BF16, 67, 150)))),
+      {in_place(5, Misaligned), {.rows = 3, .scalars = {.alpha = -0.375F}}});
+  add(list, into(BF16, with("relu2", gemv(symmetric(8, 32), F16, 48, 96))), {{8}});
+  add(list, into(F16, with("gelu_and_mul", gemv(symmetric(4, 16), F32, 22, 48))), {{3, Strided}});
+  add(list, with("mul_and_silu", with_bias(gemv(symmetric(4, 64), F16, 74, 128))), {{9}});
+  add(list, with("swigluoai_and_mul", with_bias(gemv(symmetric(4, 32), BF16, 70, 160))),
+      {{.rows = 9, .layout = Misaligned, .scalars = {.alpha = 4}},
+       {.rows = 2, .scalars = {.parameters = {1.25F, 0.5F}}}});
+  add(list, with("fatrelu_and_mul", gemv(symmetric(8, 64), F16, 64, 64)),
+      {{.rows = 3, .scalars = {.parameters = {0.5F}}}});
+  add(list, fused({kResidual}, with("damped", gemv(zero_point(4, 32), F16, 29, 96))),
+      {{.rows = 3, .scalars = {.parameters = {-2}}}});
+}
+
+Gemv everything(const Gemv& op) { return fused({kAdd, kNorm, kXScale, kBias, kResidual}, op); }
+
+/// An f32 output shows every change in the order of summation.
+void add_everything_at_once(CaseList& list) {
+  const Scalars scalars{.alpha = 0.75F, .epsilon = 0.25F, .parameters = {1.5F}};
+  add(list,
+      into(F32, everything(with(
+                    "clamped", gemv(ordered(with_offsets(F16, zero_point(4, 64))), F16, 42, 331)))),
+      {{.rows = 5, .layout = Misaligned, .scalars = scalars, .in_place = true},
+       {.rows = 9, .layout = Strided, .scalars = scalars},
+       invariant(17)});
+  add(list, into(F32, everything(with("gelu_tanh_and_mul", gemv(fp8(128), BF16, 32, 1152)))),
+      {invariant(9)});
+  add(list, into(F32, gemv(symmetric(4, 32), F16, 8, 160)), {every_batch()});
+  add(list, into(F32, everything(with("lopsided", gemv(symmetric(4, 32), F16, 6, 72)))),
+      {every_batch()});
+}
+
+}  // namespace
+
+void add_fused_gemvs(CaseList& list) {
+  add_prologues(list);
+  add_epilogues(list);
+  add_everything_at_once(list);
+}
+
+}  // namespace kiln::conformance

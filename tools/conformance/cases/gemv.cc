@@ -1,0 +1,104 @@
+#include "tools/conformance/cases/gemv_builders.h"
+#include "tools/conformance/cases/list.h"
+
+namespace kiln::conformance {
+namespace {
+
+using enum DType;
+using enum Layout;
+using enum Values;
+
+/// Both sides of every likely boundary between size classes.
+void add_row_counts(CaseList& list) {
+  add(list, gemv(symmetric(4, 128), F16, 40, 256),
+      {{0}, {1}, {2}, {3}, {5}, {8}, {9}, {16}, {17}, {33}, {70}});
+  add(list, gemv(symmetric(4, 128), F16, 40, 256), {{5, Strided}, {17, Misaligned}});
+}
+
+void add_formats(CaseList& list) {
+  add(list, gemv(symmetric(4, kPerChannel, BF16), BF16, 64, 384), {{5}});
+  add(list, gemv(zero_point(4, kPerChannel, F32), F32, 48, 200), {{2, Strided}});
+  add(list, gemv(zero_point(4, 16), F16, 32, 272), {{8}});
+  add(list, gemv(symmetric(4, 32, F32), BF16, 96, 256), {{3, Strided}});
+  add(list, gemv(zero_point(4, 48, BF16), F16, 32, 480), {{1}});
+  add(list, gemv(symmetric(4, 64), F32, 64, 320), {{5, Misaligned}});
+  add(list, gemv(zero_point(4, 256), BF16, 64, 1024), {{2}});
+  add(list, with_bias(gemv(symmetric(8, kPerChannel), F16, 64, 384)), {{1}, {8, Strided}});
+  add(list, gemv(zero_point(8, kPerChannel, F32), BF16, 272, 128), {{1}});
+  add(list, gemv(symmetric(8, 16, BF16), F32, 32, 144), {{1}});
+  add(list, gemv(zero_point(8, 32), F16, 48, 256), {{8, Misaligned}});
+  add(list, gemv(symmetric(8, 48, F32), BF16, 16, 336), {{3}});
+  add(list, gemv(zero_point(8, 128), F32, 96, 384), {{3}});
+}
+
+/// Shapes that fit no tile, short last groups, and groups larger than K.
+void add_ragged_shapes(CaseList& list) {
+  add(list, gemv(symmetric(4, 128), F16, 1, 1), {{1}, {3}});
+  add(list, with_bias(gemv(zero_point(8, kPerChannel), F32, 37, 1)), {{2}});
+  add(list, gemv(zero_point(4, 32), BF16, 1, 333), {{2}});
+  add(list, with_bias(gemv(zero_point(4, 128), F16, 67, 301)), {{1}, {5, Misaligned}});
+  add(list, gemv(symmetric(8, 64), BF16, 17, 131), {{3, Strided}});
+  add(list, gemv(symmetric(4, 128), F16, 72, 424), {{8}, {2, Strided}});
+  add(list, gemv(symmetric(8, 256, F32), F16, 23, 88), {{2}});
+}
+
+void add_epilogues(CaseList& list) {
+  add(list, with("swiglu", gemv(symmetric(4, 128), F16, 128, 256)), {{1}, {8}});
+  add(list, with("swiglu", with_bias(gemv(symmetric(8, 64), F32, 2, 96))), {{3}});
+  add(list, with("geglu", with_bias(gemv(zero_point(4, 64), BF16, 74, 200))), {{8, Misaligned}});
+  add(list, with("gelu", with_bias(gemv(symmetric(4, 32), F32, 53, 160))), {{5, Strided}});
+  add(list, with("relu", gemv(zero_point(8, 128, BF16), F16, 40, 136)), {{2}});
+}
+
+/// Long enough for pipelined loops to turn several times, or wide enough to fill a device.
+void add_large_shapes(CaseList& list) {
+  add(list, gemv(symmetric(4, 128), F16, 32, 4096), {{1}, {16}});
+  add(list, gemv(zero_point(4, 128), BF16, 19, 15000), {{2}});
+  add(list, gemv(symmetric(8, kPerChannel), F16, 9, 14999), {{1}});
+  add(list, gemv(zero_point(4, 32), F32, 16, 4096), {{1}});
+  add(list, gemv(symmetric(4, 128), F16, 2048, 1024), {{1}});
+  add(list, with("swiglu", gemv(symmetric(8, 64), BF16, 4402, 128)), {{2}});
+}
+
+void add_overflowing_sums(CaseList& list) {
+  add(list, gemv(symmetric(4, 128), F16, 40, 256), {extreme(3)});
+  add(list, gemv(zero_point(8, 32), F16, 48, 256), {extreme(2)});
+}
+
+/// Rounding to 16 bits hides most changes in the order of summation, unless the sums cancel.
+void add_invariance(CaseList& list) {
+  add(list, gemv(symmetric(4, 128), F16, 40, 256), {invariant(70, Extreme)});
+  add(list, gemv(symmetric(4, 128), F16, 32, 4096), {invariant(17, Extreme)});
+  add(list, gemv(zero_point(4, 256), BF16, 64, 1024), {invariant(17, Extreme)});
+  add(list, with_bias(gemv(zero_point(4, 64), F32, 21, 1160)), {invariant(33)});
+  add(list, with("swiglu", with_bias(gemv(zero_point(8, 128), BF16, 42, 1096))), {invariant(17)});
+}
+
+Launch cancelling(std::int64_t rows) { return {.rows = rows, .values = CancellingOffsets}; }
+
+void add_offsets_orders_and_floats(CaseList& list) {
+  add(list, gemv(with_offsets(F16, symmetric(4, 128)), F16, 40, 256), {{9}, cancelling(3)});
+  add(list, gemv(with_offsets(BF16, zero_point(8, 64)), BF16, 35, 200),
+      {{5, Misaligned}, cancelling(2)});
+  add(list, gemv(with_offsets(F32, zero_point(4, 32, F32)), F32, 24, 171),
+      {{2, Strided}, cancelling(2)});
+  add(list, with("silu", gemv(ordered(symmetric(4, 64)), F16, 33, 333)), {{1}, {9, Misaligned}});
+  add(list, gemv(fp8(kPerChannel, F32), F16, 48, 256), {{1}, {9, Strided}});
+  add(list, with("gelu_new", gemv(fp8(128), BF16, 19, 301)), {{3, Misaligned}});
+  add(list, with("gelu_fast", gemv(ordered(fp8(32, BF16)), F32, 16, 80)), {{2}});
+}
+
+}  // namespace
+
+void add_gemvs(CaseList& list) {
+  add_row_counts(list);
+  add_formats(list);
+  add_ragged_shapes(list);
+  add_epilogues(list);
+  add_large_shapes(list);
+  add_overflowing_sums(list);
+  add_invariance(list);
+  add_offsets_orders_and_floats(list);
+}
+
+}  // namespace kiln::conformance

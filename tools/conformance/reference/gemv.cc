@@ -1,0 +1,100 @@
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "tools/conformance/encoding.h"
+#include "tools/conformance/reference.h"
+#include "tools/conformance/reference/formulas.h"
+#include "tools/conformance/reference/weights.h"
+
+namespace kiln::conformance {
+namespace {
+
+DType operand_dtype(const Gemv& op, Family family) {
+  return family == Family::TensorCore && op.x_scale ? op.dtype : DType::F32;
+}
+
+double relative_slack(const Gemv& op, Family family) {
+  const auto k = static_cast<double>(op.weights.k);
+  double c = (192 + k / 16) * 0x1p-24;
+  // Matrix units may truncate where others round to nearest.
+  if (family == Family::TensorCore) c *= 2;
+  // A weight may be summed as two parts, whose magnitudes add up to three times its own.
+  if (op.weights.format.offset_dtype) c *= 3;
+  if (op.rms_norm) c += (16 + k / 8) * 0x1p-24;
+  if (const DType dtype = operand_dtype(op, family); dtype != DType::F32) c += ulp(1, dtype) / 2;
+  return c;
+}
+
+Matrix residual_stream(const Gemv& op, const Inputs& inputs) {
+  Matrix h = inputs.x;
+  if (!op.x_residual) return h;
+  for (std::size_t i = 0; i < h.values.size(); ++i) {
+    const double sum = round_to(h.values[i] + inputs.x_residual.values[i], DType::F32);
+    h.values[i] = round_to(sum, op.dtype);
+  }
+  return h;
+}
+
+Matrix operand(const Gemv& op, const Inputs& inputs, Matrix h) {
+  for (std::int64_t row = 0; row < h.rows; ++row) {
+    double squares = 0;
+    for (std::int64_t k = 0; k < h.cols; ++k) squares += h(row, k) * h(row, k);
+    const double rms = std::sqrt(squares / static_cast<double>(h.cols) + inputs.scalars.epsilon);
+    for (std::int64_t k = 0; k < h.cols; ++k) {
+      if (op.rms_norm) h(row, k) /= rms;
+      if (op.x_scale) h(row, k) *= inputs.x_scale(0, k);
+    }
+  }
+  return h;
+}
+
+/// The rows of `alpha * a * transpose(w) + bias`.
+std::vector<std::vector<Bounded>> project(const Gemv& op, const Inputs& inputs, const Matrix& a,
+                                          double c) {
+  const double alpha = inputs.scalars.alpha;
+  std::vector<std::vector<Bounded>> rows(a.rows);
+  for (std::int64_t n = 0; n < op.weights.n; ++n) {
+    const std::vector<double> channel = decode_channel(*inputs.weights, n);
+    const double bias = op.bias ? inputs.bias(0, n) : 0;
+    for (std::int64_t row = 0; row < a.rows; ++row) {
+      double sum = 0;
+      double magnitude = 0;
+      for (std::int64_t k = 0; k < a.cols; ++k) {
+        const double product = a(row, k) * channel[k];
+        sum += product;
+        magnitude += std::abs(product);
+      }
+      rows[row].emplace_back(alpha * sum + bias,
+                             c * (std::abs(alpha) * magnitude + std::abs(bias)));
+    }
+  }
+  return rows;
+}
+
+Bounded add_residual(Bounded v, double residual) {
+  return {v.value + residual, v.slack + 0x1p-24 * (std::abs(v.value) + std::abs(residual))};
+}
+
+}  // namespace
+
+Expectations reference(const Gemv& op, const Inputs& inputs, Family family) {
+  const Matrix h = residual_stream(op, inputs);
+  const auto sums = project(op, inputs, operand(op, inputs, h), relative_slack(op, family));
+
+  Expected y = Expected::zeros(h.rows, op.output_cols());
+  y.operand_dtype = operand_dtype(op, family);
+  for (std::int64_t row = 0; row < h.rows; ++row) {
+    const std::vector<Bounded> activated =
+        op.activation ? activate(*op.activation, sums[row], inputs.scalars.parameters) : sums[row];
+    for (std::int64_t col = 0; col < y.values.cols; ++col) {
+      const Bounded v = activated.at(col);
+      y.set(row, col, op.residual ? add_residual(v, inputs.residual(row, col)) : v);
+    }
+  }
+  if (!op.x_residual) return {{Role::Y, y}};
+  return {{Role::Y, y}, {Role::XSum, {h, Matrix::zeros(h.rows, h.cols), /*ulps=*/0}}};
+}
+
+}  // namespace kiln::conformance
