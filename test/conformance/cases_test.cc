@@ -24,7 +24,8 @@ TEST(Cases, HaveUniqueNames) {
 
 TEST(Cases, AreFilteredByGlob) {
   EXPECT_EQ(cases("gemv/int4_g128/f16/m3_n40_k256").size(), 1);
-  EXPECT_EQ(cases("gemv*").size() + cases("activation/*").size(), cases().size());
+  EXPECT_EQ(cases("gemv*").size() + cases("activation/*").size() + cases("dequantize/*").size(),
+            cases().size());
   EXPECT_TRUE(cases("gemv").empty());
 }
 
@@ -47,6 +48,24 @@ TEST(Inputs, HoldEveryCodeAndZero) {
   EXPECT_EQ(std::set(weights.zeros().begin(), weights.zeros().end()).size(), 256);
 }
 
+TEST(Inputs, HoldEveryFloatCodeButNan) {
+  const Weights weights =
+      Random(kDefaultSeed, "").weights({16, 16, {.bits = 8, .encoding = Encoding::F8E4M3}});
+  const std::set codes(weights.codes().begin(), weights.codes().end());
+  EXPECT_EQ(codes.size(), 254);
+  EXPECT_FALSE(codes.contains(0x7F) || codes.contains(0xFF));
+}
+
+TEST(Inputs, TellTheTwoTieRulesApart) {
+  const Case away = cases("activation/negated/*_to_i8_away_bounds").at(0);
+  const Inputs inputs = make_inputs(away, kDefaultSeed);
+  Activation op = std::get<Activation>(away.op);
+  const Expected codes = reference(op, inputs).at(Role::Y);
+  op.quantization->ties = Ties::ToEven;
+  EXPECT_NE(reference(op, inputs).at(Role::Y).values.values, codes.values.values);
+  EXPECT_EQ(std::ranges::max(codes.slack.values), 0);
+}
+
 TEST(Inputs, ExtremeSumsLeaveTheRangeOfF16AndReturn) {
   const std::vector<Case> extreme = cases("gemv/*_extreme");
   ASSERT_FALSE(extreme.empty());
@@ -54,7 +73,7 @@ TEST(Inputs, ExtremeSumsLeaveTheRangeOfF16AndReturn) {
     const auto& op = std::get<Gemv>(test.op);
     Inputs inputs = make_inputs(test, kDefaultSeed);
     const auto overflowing_sums = [&] {
-      const Matrix sums = reference(op, *inputs.weights, inputs.x, {}, Family::Portable).values;
+      const Matrix sums = reference(op, inputs, Family::Portable).at(Role::Y).values;
       return std::ranges::count_if(
           sums.values, [](double sum) { return std::isinf(round_to(sum, DType::F16)); });
     };

@@ -54,6 +54,17 @@ TEST(Compare, AllowsOneUlpAndTheSlack) {
   EXPECT_FALSE(accepts(1027, 1024, 1));
 }
 
+TEST(Compare, AllowsACodeOnlyItsSlack) {
+  const auto accepts_code = [](double code, double expected, double slack) {
+    const Expected codes{{1, 1, {expected}}, {1, 1, {slack}}, /*ulps=*/0};
+    return compare(written({1, 1, {code}}, DType::I8), codes, Values::Random).failure.empty();
+  };
+  EXPECT_TRUE(accepts_code(-43, -43, 0));  // The poison, by chance.
+  EXPECT_FALSE(accepts_code(8, 7, 0));
+  EXPECT_TRUE(accepts_code(8, 7.5, 0.5));
+  EXPECT_FALSE(accepts_code(9, 7.5, 0.5));
+}
+
 TEST(Compare, NanMatchesOnlyNan) {
   EXPECT_TRUE(accepts(NAN, NAN));
   EXPECT_FALSE(accepts(NAN, 1, 1e30));

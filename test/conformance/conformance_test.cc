@@ -2,9 +2,6 @@
 
 #include "tools/conformance/conformance.h"
 
-#include <algorithm>
-#include <cctype>
-#include <optional>
 #include <ostream>
 #include <set>
 #include <string>
@@ -13,7 +10,7 @@
 
 #include <gtest/gtest.h>
 
-#include "kiln/error.h"
+#include "test/conformance/device_test.h"
 
 namespace kiln::conformance {
 
@@ -23,28 +20,6 @@ static void PrintTo(const Case& test, std::ostream* out) { *out << test.name; }
 namespace {
 
 std::vector<std::string> device_names() { return {"cpu", "sim:h100", "sim:hip:gfx90a", "cuda:0"}; }
-
-std::string identifier(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-  return text;
-}
-
-class DeviceTest : public testing::Test {
- protected:
-  void open_or_skip(const std::string& name) {
-    try {
-      device_ = Device::open(name);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::Unavailable) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
-
-  const Device& device() const { return *device_; }
-
- private:
-  std::optional<Device> device_;
-};
 
 class Conformance : public DeviceTest,
                     public testing::WithParamInterface<std::tuple<std::string, Case>> {
@@ -70,9 +45,7 @@ INSTANTIATE_TEST_SUITE_P(Devices, Conformance,
                                              std::get<Case>(instance.param).name);
                          });
 
-class Coverage : public DeviceTest, public testing::WithParamInterface<std::string> {
-  void SetUp() override { open_or_skip(GetParam()); }
-};
+class Coverage : public EachDevice {};
 
 std::set<Family> families_of(const Target& target) {
   if (target.is_cpu()) return {Family::CpuVector};
@@ -81,7 +54,8 @@ std::set<Family> families_of(const Target& target) {
 }
 
 TEST_P(Coverage, TheCasesReachEveryFamily) {
-  for (const char* glob : {"*", "gemv/*_invariance", "gemv/*_extreme", "gemv/*_swiglu*"}) {
+  for (const char* glob : {"*", "gemv/*_invariance", "gemv/*_extreme", "gemv/*_swiglu*",
+                           "gemv/*_add_norm*", "gemv/*offsets*", "gemv/fp8*", "dequantize/*"}) {
     std::set<Family> reached;
     for (const Case& test : cases(glob)) {
       for (const Family family : families(test.op, device().target())) reached.insert(family);
@@ -90,8 +64,7 @@ TEST_P(Coverage, TheCasesReachEveryFamily) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, Coverage, testing::ValuesIn(device_names()),
-                         [](const auto& instance) { return identifier(instance.param); });
+INSTANTIATE_TEST_SUITE_P(Devices, Coverage, testing::ValuesIn(device_names()), EachDevice::name);
 
 TEST(Runner, AnErrorFailsTheCaseAndIsNotThrown) {
   const Case bad{"bad", Gemv{.weights = {16, 64, {.bits = 4, .group = 24}}}};

@@ -20,6 +20,18 @@ TEST(Encoding, KnowsEachFormat) {
   EXPECT_EQ(ulp(0, F32), 0x1p-149);
 }
 
+TEST(Encoding, KnowsTheEightBitTypes) {
+  EXPECT_EQ(encode(-0.3, F8E4M3), 0xAA);
+  EXPECT_EQ(encode(17, F8E4M3), 0x58);
+  EXPECT_EQ(encode(19, F8E4M3), 0x5A);
+  EXPECT_EQ(encode(0x1p-9, F8E4M3), 0x01);
+  EXPECT_EQ(encode(0x1p-10, F8E4M3), 0x00);
+  EXPECT_EQ(encode(1e9, F8E4M3), 0x7E);
+  EXPECT_EQ(decode(0x7E, F8E4M3), 448);
+  EXPECT_TRUE(std::isnan(decode(0xFF, F8E4M3)));
+  EXPECT_EQ(decode(0x80, I8), -128);
+}
+
 TEST(Encoding, RoundsTiesToEven) {
   EXPECT_EQ(round_to(2049, F16), 2048);
   EXPECT_EQ(round_to(2051, F16), 2052);

@@ -1,0 +1,134 @@
+// Rows that lie more than 2^31 elements into their tensor.
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <system_error>
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include "test/conformance/device_test.h"
+#include "tools/conformance/harness.h"
+
+namespace kiln::conformance {
+namespace {
+
+std::shared_ptr<std::byte> map_sparsely(std::size_t size) {
+  void* const memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  return {static_cast<std::byte*>(memory), [size](std::byte* begin) { munmap(begin, size); }};
+}
+
+/// An image's rows at any stride. The memory between them is never touched.
+class Spread {
+ public:
+  Spread(const Device& device, bool on_host, const Image& image, std::int64_t stride)
+      : image_(image), stride_(stride) {
+    const std::size_t size = offset(image.rows() - 1) + image.row(0).size();
+    if (on_host) {
+      mapping_ = map_sparsely(size);
+    } else {
+      buffer_.emplace(device, size);
+    }
+    for (std::int64_t row = 0; row < image.rows(); ++row) {
+      if (buffer_) {
+        buffer_->write(image.row(row), offset(row));
+      } else {
+        std::ranges::copy(image.row(row), mapping_.get() + offset(row));
+      }
+    }
+  }
+
+  View view() const { return {buffer_ ? buffer_->data() : mapping_.get(), stride_}; }
+
+  Image gather() const {
+    Image image = image_;
+    for (std::int64_t row = 0; row < image.rows(); ++row) {
+      const std::span<std::byte> bytes = image.row(row);
+      if (buffer_) {
+        buffer_->read(bytes, offset(row));
+      } else {
+        std::copy_n(mapping_.get() + offset(row), bytes.size(), bytes.begin());
+      }
+    }
+    return image;
+  }
+
+ private:
+  std::size_t offset(std::int64_t row) const { return row * stride_ * size_of(image_.dtype()); }
+
+  Image image_;
+  std::int64_t stride_;
+  std::shared_ptr<std::byte> mapping_;
+  std::optional<Buffer> buffer_;
+};
+
+struct Spacing {
+  std::int64_t rows;
+  std::int64_t stride;
+};
+
+class LargeOffset : public EachDevice {
+ protected:
+  /// Spreads one tensor at a time, which keeps a GPU's share to 4 GiB.
+  void check(const Operation& op, std::initializer_list<Role> roles) const {
+    // An aligned stride whose product alone overflows 32 bits, and an odd one that itself does.
+    for (const Spacing spacing : {Spacing{3, (1LL << 30) + 64}, Spacing{2, (1LL << 31) + 1}}) {
+      const Case test{.name = "large offset", .op = op, .rows = spacing.rows};
+      const Inputs inputs = make_inputs(test, kDefaultSeed);
+      ASSERT_TRUE(supports(op, device().target()));
+      for (const Family family : families(op, device().target())) {
+        const Harness harness(device(), test, inputs, family);
+        const Images dense = harness.launch(inputs, {});
+        for (const Role far : roles) {
+          SCOPED_TRACE(testing::Message() << to_string(family) << ", " << to_string(far)
+                                          << " at a stride of " << spacing.stride);
+          expect_outputs(harness, make_images(test, inputs, {}), far, spacing, dense);
+        }
+      }
+    }
+  }
+
+ private:
+  void expect_outputs(const Harness& harness, const Images& images, Role far, Spacing spacing,
+                      const Images& expected) const {
+    ASSERT_TRUE(images.contains(far));
+    std::map<Role, Spread> tensors;
+    Views views;
+    for (const auto& [role, image] : images) {
+      const auto cols = static_cast<std::int64_t>(image.row(0).size() / size_of(image.dtype()));
+      tensors.try_emplace(role, device(), !on_cuda(), image, role == far ? spacing.stride : cols);
+      views[role] = tensors.at(role).view();
+    }
+    harness.launch(spacing.rows, views);
+    for (const auto& [role, image] : expected) {
+      EXPECT_TRUE(std::ranges::equal(tensors.at(role).gather().bytes(), image.bytes()))
+          << to_string(role) << " differs from the dense result";
+    }
+  }
+};
+
+TEST_P(LargeOffset, ChangesNoBitOfAnActivation) {
+  check(Activation{.formula = Formula::named("swiglu"), .cols = 144}, {Role::X, Role::Y});
+}
+
+TEST_P(LargeOffset, ChangesNoBitOfAGemv) { check(Gemv{.weights = {24, 256}}, {Role::X, Role::Y}); }
+
+TEST_P(LargeOffset, ChangesNoBitOfAFusedGemv) {
+  check(Gemv{.weights = {24, 256}, .residual = true, .rms_norm = true, .x_residual = true},
+        {Role::X, Role::XResidual, Role::XSum, Role::Residual, Role::Y});
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, LargeOffset, testing::Values("cpu", "sim:h100", "cuda:0"),
+                         EachDevice::name);
+
+}  // namespace
+}  // namespace kiln::conformance

@@ -1,0 +1,162 @@
+// Any shape is accurate and invariant: the promises, on operations that nobody chose.
+
+#include <cstdint>
+#include <sstream>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include "test/conformance/device_test.h"
+#include "tools/conformance/cases/name.h"
+#include "tools/conformance/conformance.h"
+#include "tools/conformance/reference/formulas.h"
+
+namespace kiln::conformance {
+namespace {
+
+using enum DType;
+
+/// Both ends are included, and even the first draws use the whole range.
+std::int64_t between(std::int64_t low, std::int64_t high) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
+}
+
+bool one_in(std::int64_t n) { return between(1, n) == 1; }
+
+template <typename T>
+T pick(const std::vector<T>& choices) {
+  return choices[between(0, std::ssize(choices) - 1)];
+}
+
+DType draw_dtype() { return pick<DType>({F32, F16, BF16}); }
+
+/// Whole tiles are rare among all sizes, yet they take paths of their own.
+std::int64_t draw_size(std::int64_t tile, std::int64_t most) {
+  return one_in(3) ? tile * between(1, most / tile) : between(1, most);
+}
+
+Formula draw_formula() { return labelled_formula(pick(formula_labels())); }
+
+std::vector<float> draw_parameters(const Formula& formula) {
+  std::vector<float> values(one_in(2) ? formula.parameters().size() : 0);
+  for (float& value : values) value = static_cast<float>(between(1, 24)) / 8;
+  return values;
+}
+
+Quantization draw_quantization() {
+  using enum ScaleMode;
+  const auto mode = pick<ScaleMode>({Static, PerRow, PerGroup});
+  return {.dtype = pick<DType>({I8, F8E4M3}),
+          .mode = mode,
+          .group = pick<std::int64_t>({32, 64, 128}),
+          .ties = pick<Ties>({Ties::ToEven, Ties::AwayFromZero}),
+          .power_of_two = mode != Static && one_in(3)};
+}
+
+Case draw_activation() {
+  Activation op{.formula = draw_formula(),
+                .dtype = draw_dtype(),
+                .bias = one_in(2),
+                .dequant_scales = one_in(4),
+                .shift = one_in(3),
+                .smooth = one_in(3),
+                .rounding = pick<Rounding>({Rounding::Once, Rounding::Stepwise})};
+  op.cols = draw_size(64, 600) * (op.formula.gated() ? 2 : 1);
+  if (one_in(2)) op.quantization = draw_quantization();
+
+  Case test{.name = "", .op = op, .rows = between(0, 12)};
+  test.scalars.parameters = draw_parameters(op.formula);
+  test.scalars.quantization.multiplier = static_cast<float>(between(1, 64));
+  test.in_place = !op.formula.gated() && op.x_dtype() == op.y_dtype() && one_in(2);
+  test.transposed_scales = op.scales_per_row() > 0 && one_in(2);
+  return test;
+}
+
+WeightFormat draw_format() {
+  WeightFormat format{.bits = 8,
+                      .group = pick<std::int64_t>({kPerChannel, 16, 32, 48, 64, 128, 256}),
+                      .scale_dtype = draw_dtype(),
+                      .ordered = one_in(4)};
+  if (one_in(5)) {
+    format.encoding = Encoding::F8E4M3;
+    return format;
+  }
+  format.bits = pick<int>({4, 8});
+  format.zero_point = one_in(2);
+  if (one_in(3)) format.offset_dtype = draw_dtype();
+  return format;
+}
+
+Case draw_gemv() {
+  Gemv op{.weights = {draw_size(16, 40), draw_size(128, 400), draw_format()},
+          .dtype = draw_dtype(),
+          .bias = one_in(2),
+          .residual = one_in(2),
+          .x_scale = one_in(2),
+          .rms_norm = one_in(2)};
+  op.x_residual = op.rms_norm && one_in(2);
+  if (one_in(3)) op.output_dtype = draw_dtype();
+  if (one_in(2)) op.activation = draw_formula();
+  if (op.activation && op.activation->gated()) op.weights.n += op.weights.n % 2;
+
+  Case test{.name = "", .op = op, .rows = between(0, 12)};
+  test.scalars.alpha = pick<float>({1, 0.3F, -2});
+  test.scalars.epsilon = pick<float>({1e-6F, 0.5F});
+  if (op.activation) test.scalars.parameters = draw_parameters(*op.activation);
+  // Rounding an operand can carry a sum across fatrelu's step, which no L2 limit survives. Its
+  // default threshold leaves it continuous.
+  if (op.x_scale && op.activation && op.activation->name() == "fatrelu_and_mul") {
+    test.scalars.parameters.clear();
+  }
+  test.in_place = op.residual && one_in(2);
+  return test;
+}
+
+Case draw_dequantize() {
+  return {.name = "", .op = Dequantize{std::get<Gemv>(draw_gemv().op), draw_dtype()}};
+}
+
+Layout draw_layout() { return pick<Layout>({Layout::Dense, Layout::Strided, Layout::Misaligned}); }
+
+void keeps_the_promises(const Device& device, Case test) {
+  test.invariance = true;
+  test.layout = draw_layout();
+  for (int role = 0; role < kRoles; ++role) {
+    if (one_in(2)) test.layout_exceptions[static_cast<Role>(role)] = draw_layout();
+  }
+  test.name = name_of(test);
+  RC_LOG() << test.name;
+  for (const Result& result : run(device, test, between(0, 1 << 20))) {
+    if (result.family) RC_LOG() << ", " << to_string(*result.family);
+    RC_ASSERT(result.failure == std::string());
+  }
+}
+
+class Property : public EachDevice {
+ protected:
+  /// `rc::check` takes its seed from the environment alone, so this calls what lies behind it.
+  void check(Case (*draw)(), int draws) const {
+    rc::detail::TestParams params;
+    params.seed = kDefaultSeed;
+    params.maxSuccess = on_cuda() ? draws / 2 : draws;
+    params.disableShrinking = true;  // Each attempt would cost a compilation.
+    const rc::detail::TestResult result = rc::detail::checkTestable(
+        [&] { keeps_the_promises(device(), draw()); }, rc::detail::TestMetadata{}, params);
+    std::ostringstream message;
+    rc::detail::printResultMessage(result, message);
+    EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
+  }
+};
+
+TEST_P(Property, AnyActivationKeepsThePromises) { check(draw_activation, 25); }
+TEST_P(Property, AnyGemvKeepsThePromises) { check(draw_gemv, 25); }
+TEST_P(Property, AnyDequantizeKeepsThePromises) { check(draw_dequantize, 8); }
+
+INSTANTIATE_TEST_SUITE_P(Devices, Property, testing::Values("cpu", "sim:h100", "cuda:0"),
+                         EachDevice::name);
+
+}  // namespace
+}  // namespace kiln::conformance
