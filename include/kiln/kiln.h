@@ -12,6 +12,7 @@
 #include "kiln/log.h"
 #include "kiln/offline.h"
 #include "kiln/ops.h"
+#include "kiln/paddle.h"
 #include "kiln/schedule.h"
 #include "kiln/target.h"
 #include "kiln/timing.h"
