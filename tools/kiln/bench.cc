@@ -32,6 +32,9 @@ void refuse_idle_options(const BenchOptions& options) {
       "an activation has no weights; leave out --bits, --group, --zero-point and --scale-dtype");
   require(workload != Workload::Layer || !options.activation,
           "--act does not apply to 'kiln bench layer', whose activation is fixed");
+  require(workload != Workload::FeedForward ||
+              (options.format == WeightFormat{} && !options.activation && !options.family),
+          "'kiln bench ffn' times a fixed block; leave out --act, --family and the format options");
 }
 
 std::vector<WeightType> matrices(const BenchOptions& options) {
@@ -70,9 +73,15 @@ std::vector<Measurement> measure(const Device& device, const BenchOptions& optio
   return benchmark::time_layer(device, options.format, options.dtype, options.rows, options.family);
 }
 
-std::vector<std::string> to_row(const Measurement& measurement) {
+// What the command prints, in both forms.
+struct Report {
+  Json json = Json::array();
+  Table table = {{"workload", "M", "family", "us", "read us", "GB/s", "of read limit"}};
+};
+
+std::vector<std::string> to_row(const std::string& workload, const Measurement& measurement) {
   const benchmark::Step& first = measurement.steps.front();
-  return {measurement.steps.size() == 1 ? describe(first.op) : "Llama-3-8B layer",
+  return {workload,
           std::to_string(measurement.rows),
           std::string(to_string(first.family)),
           fmt::format("{:.1f}", measurement.microseconds),
@@ -81,17 +90,37 @@ std::vector<std::string> to_row(const Measurement& measurement) {
           fmt::format("{:.0f}%", 100 * share_of_read_limit(measurement))};
 }
 
+Report report_kernels(const Device& device, const BenchOptions& options) {
+  Report report;
+  for (const Measurement& measurement : measure(device, options)) {
+    const std::vector<benchmark::Step>& steps = measurement.steps;
+    report.json.push_back(to_json(device, measurement));
+    report.table.push_back(
+        to_row(steps.size() == 1 ? describe(steps.front().op) : "Llama-3-8B layer", measurement));
+  }
+  return report;
+}
+
+Report report_feed_forward(const Device& device, const BenchOptions& options) {
+  Report report;
+  for (const auto& [label, block] :
+       benchmark::time_feed_forward(device, options.dtype, options.rows)) {
+    Json json = to_json(device, block);
+    json["label"] = label;
+    report.json.push_back(json);
+    report.table.push_back(to_row("Llama-3-8B feed-forward, " + label, block));
+  }
+  return report;
+}
+
 }  // namespace
 
 ExitStatus bench_command(const BenchOptions& options) {
   refuse_idle_options(options);
   const Device device = open_device(options.device);
-  Json json = Json::array();
-  Table table = {{"workload", "M", "family", "us", "read us", "GB/s", "of read limit"}};
-  for (const Measurement& measurement : measure(device, options)) {
-    json.push_back(to_json(device, measurement));
-    table.push_back(to_row(measurement));
-  }
+  const auto [json, table] = options.workload == Workload::FeedForward
+                                 ? report_feed_forward(device, options)
+                                 : report_kernels(device, options);
   if (options.json) {
     print_json(json);
   } else {

@@ -15,6 +15,7 @@
 #include "kiln/weights.h"
 
 #include "tools/conformance/conformance.h"
+#include "tools/kiln/choices.h"
 
 namespace kiln::cli {
 
@@ -46,26 +47,51 @@ ExitStatus quantize_command(const QuantizeFileOptions& options);
 
 struct DequantizeOptions {
   std::string weights;
+  std::optional<std::string> device;  ///< Without one, no kernel runs.
+  int threads = 0;
+  std::optional<Family> family;
   std::string output;
 };
 ExitStatus dequantize_command(const DequantizeOptions& options);
 
+/// What both operations of `kiln run` take. The strings name tensors and files.
 struct RunOptions {
   std::string x;
-  std::string weights;  ///< For a GEMV.
   std::optional<std::string> bias;
-  std::optional<Formula> activation;  ///< Optional only for a GEMV.
+  FormulaChoice formula;
   std::optional<DType> dtype;
   std::optional<Family> family;
   DeviceChoice device;
   std::string output;
 };
-ExitStatus run_gemv_command(const RunOptions& options);
-ExitStatus run_activation_command(const RunOptions& options);
+
+struct RunGemvOptions : RunOptions {
+  std::string weights;
+  float alpha = GemvArgs{}.alpha;
+  std::optional<std::string> x_scale;
+  std::optional<std::string> norm_weight;
+  float epsilon = GemvArgs{}.epsilon;
+  std::optional<std::string> x_residual;
+  std::optional<std::string> x_sum_output;
+  std::optional<std::string> residual;
+  std::optional<DType> output_dtype;
+};
+ExitStatus run_gemv_command(const RunGemvOptions& options);
+
+struct RunActivationOptions : RunOptions {
+  std::optional<std::string> dequant_scales;
+  std::optional<std::string> shift;
+  std::optional<std::string> smooth;
+  std::optional<std::string> output_bias;
+  Rounding rounding = Rounding::Once;
+  QuantizationChoice quantization;
+  std::optional<std::string> scales_output;
+};
+ExitStatus run_activation_command(const RunActivationOptions& options);
 
 /// A kernel for a target, whose device need not be present.
 struct KernelChoice {
-  Operation op;
+  OperationChoice op;
   std::string target = "auto";
   CompileOptions compile{.max_rows = 1};
 };
@@ -83,6 +109,12 @@ struct CompileKernelOptions {
 };
 ExitStatus compile_command(const CompileKernelOptions& options);
 
+struct SupportsOptions {
+  KernelChoice kernel;
+  bool json = false;
+};
+ExitStatus supports_command(const SupportsOptions& options);
+
 struct CacheOptions {
   bool json = false;
 };
@@ -97,7 +129,7 @@ struct TestOptions {
 };
 ExitStatus test_command(const TestOptions& options);
 
-enum class Workload { Gemv, Activation, Layer };
+enum class Workload { Gemv, Activation, Layer, FeedForward };
 
 struct BenchOptions {
   Workload workload = Workload::Gemv;

@@ -15,7 +15,7 @@ namespace kiln::cli {
 ExitStatus compile_command(const CompileKernelOptions& options) {
   if (options.output) check_output(*options.output);
   const Target target = resolve_target(options.kernel.target);
-  const auto [info, code] = compile(options.kernel.op, target, options.kernel.compile);
+  const auto [info, code] = compile(resolve(options.kernel.op), target, options.kernel.compile);
   if (options.output) io::write_atomically(*options.output, std::array{std::span(code)});
 
   if (options.json) {

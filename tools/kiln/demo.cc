@@ -59,7 +59,9 @@ ExitStatus demo_command(const DemoOptions& options) {
   if (options.json) {
     print_json(report_json(device, report));
   } else {
-    fmt::print("A feed-forward block of Llama-3-8B's size, with random weights, on one token\n");
+    fmt::print(
+        "A feed-forward block of Llama-3-8B's size, with random weights, on one token:\n"
+        "two launches, from the norm to the residual\n");
     print_table(report_table(device, report));
   }
   return accurate(report) ? ExitStatus::Success : ExitStatus::Failed;

@@ -5,9 +5,24 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "lib/support/overloaded.h"
-
 namespace kiln::cli {
+namespace {
+
+std::string summary(const Activation& op) {
+  return fmt::format("{} of {} columns, {}", op.formula.name(), op.cols, to_string(op.dtype));
+}
+
+std::string summary(const Gemv& op) {
+  return fmt::format("gemv {}, {}{}{}{}", describe(op.weights), to_string(op.dtype),
+                     op.rms_norm ? ", norm" : "", op.activation ? ", " + op.activation->name() : "",
+                     op.residual ? ", residual" : "");
+}
+
+std::string summary(const Dequantize& op) {
+  return fmt::format("dequantize {}, to {}", describe(op.gemv.weights), to_string(op.dtype));
+}
+
+}  // namespace
 
 void print_json(const Json& value) {
   // A path or a driver's message need not be UTF-8.
@@ -28,24 +43,14 @@ void print_table(const Table& rows) {
 std::string describe(const WeightType& type) {
   const WeightFormat& format = type.format;
   return fmt::format(
-      "{} x {}, int{} {}{}", type.n, type.k, format.bits,
+      "{} x {}, {}{} {}{}", type.n, type.k, format.encoding == Encoding::F8E4M3 ? "fp" : "int",
+      format.bits,
       format.group == kPerChannel ? "per channel" : fmt::format("in groups of {}", format.group),
       format.zero_point ? " with zero points" : "");
 }
 
 std::string describe(const Operation& op) {
-  return std::visit(Overloaded{
-                        [](const Activation& activation) {
-                          return fmt::format("{} of {} columns, {}", activation.formula.name(),
-                                             activation.cols, to_string(activation.dtype));
-                        },
-                        [](const Gemv& gemv) {
-                          return fmt::format("gemv {}, {}{}", describe(gemv.weights),
-                                             to_string(gemv.dtype),
-                                             gemv.activation ? ", " + gemv.activation->name() : "");
-                        },
-                    },
-                    op);
+  return std::visit([](const auto& alternative) { return summary(alternative); }, op);
 }
 
 }  // namespace kiln::cli

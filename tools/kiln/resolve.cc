@@ -61,6 +61,14 @@ void check_output(const std::filesystem::path& path) {
     const std::string cause = std::generic_category().message(errno);
     fail(ErrorCode::Io, "cannot write '{}': {}", path.string(), cause);
   }
+  std::error_code error;
+  const std::filesystem::file_status status = std::filesystem::status(path, error);
+  if (!std::filesystem::status_known(status)) {
+    fail(ErrorCode::Io, "cannot write '{}': {}", path.string(), error.message());
+  }
+  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
+    fail(ErrorCode::Io, "cannot write '{}': it is not a regular file", path.string());
+  }
 }
 
 void check_tensor_output(const std::filesystem::path& path) {

@@ -1,6 +1,7 @@
 #include "tools/kiln/values.h"
 
 #include <charconv>
+#include <cmath>
 #include <initializer_list>
 #include <limits>
 #include <optional>
@@ -14,9 +15,9 @@
 namespace kiln::cli {
 namespace {
 
-template <typename Integer>
-std::optional<Integer> decimal(std::string_view text) {
-  Integer value = 0;
+template <typename Number>
+std::optional<Number> decimal(std::string_view text) {
+  Number value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
@@ -83,6 +84,43 @@ DType parse_float_dtype(std::string_view text) {
   return one_of(text, {named(DType::F32), named(DType::F16), named(DType::BF16)});
 }
 
+float parse_float(std::string_view text) {
+  const std::optional<float> value = decimal<float>(text);
+  require(value && std::isfinite(*value), "'{}' must be a finite number that f32 can hold", text);
+  return *value;
+}
+
+FormulaParameter parse_parameter(std::string_view text) {
+  const std::size_t equals = text.find('=');
+  require(equals != std::string_view::npos && equals > 0, "'{}' must be NAME=VALUE", text);
+  return {std::string(text.substr(0, equals)), parse_float(text.substr(equals + 1))};
+}
+
+Pairing parse_pairing(std::string_view text) {
+  return one_of<Pairing>(text, {{"gate-first", Pairing::GateFirst},
+                                {"gate-second", Pairing::GateSecond},
+                                {"interleaved", Pairing::Interleaved}});
+}
+
+Rounding parse_rounding(std::string_view text) {
+  return one_of<Rounding>(text, {{"once", Rounding::Once}, {"stepwise", Rounding::Stepwise}});
+}
+
+int parse_round_type(std::string_view text) {
+  return in_range<int>(text, std::numeric_limits<int>::min());
+}
+
+DType parse_quantized_dtype(std::string_view text) {
+  return one_of(text, {named(DType::I8), named(DType::F8E4M3)});
+}
+
+std::int64_t parse_scale_group(std::string_view text) {
+  if (text == "token") return kPerToken;
+  const std::int64_t group = decimal<std::int64_t>(text).value_or(0);
+  require(group > 0, "'{}' must be a positive integer, or 'token'", text);
+  return group;
+}
+
 Family parse_family(std::string_view text) {
   return one_of(text,
                 {named(Family::TensorCore), named(Family::Portable), named(Family::CpuVector)});
@@ -94,9 +132,10 @@ Stage parse_stage(std::string_view text) {
 }
 
 Workload parse_workload(std::string_view text) {
-  return one_of<Workload>(
-      text,
-      {{"gemv", Workload::Gemv}, {"activation", Workload::Activation}, {"layer", Workload::Layer}});
+  return one_of<Workload>(text, {{"gemv", Workload::Gemv},
+                                 {"activation", Workload::Activation},
+                                 {"layer", Workload::Layer},
+                                 {"ffn", Workload::FeedForward}});
 }
 
 }  // namespace kiln::cli

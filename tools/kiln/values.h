@@ -20,6 +20,16 @@ int parse_bits(std::string_view text);
 /// A group size, or "channel".
 std::int64_t parse_group(std::string_view text);
 DType parse_float_dtype(std::string_view text);
+/// A finite number.
+float parse_float(std::string_view text);
+/// "NAME=VALUE".
+FormulaParameter parse_parameter(std::string_view text);
+Pairing parse_pairing(std::string_view text);
+Rounding parse_rounding(std::string_view text);
+int parse_round_type(std::string_view text);
+DType parse_quantized_dtype(std::string_view text);
+/// The outputs that share a dynamic scale, or "token".
+std::int64_t parse_scale_group(std::string_view text);
 Family parse_family(std::string_view text);
 Stage parse_stage(std::string_view text);
 Workload parse_workload(std::string_view text);

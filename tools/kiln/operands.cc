@@ -1,0 +1,66 @@
+#include "tools/kiln/operands.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <numeric>
+
+#include "lib/io/tensor_file.h"
+#include "lib/support/error.h"
+#include "lib/support/floats.h"
+#include "tools/kiln/resolve.h"
+
+namespace kiln::cli {
+namespace {
+
+// The file need not exist, but its folder does.
+std::filesystem::path canonical_output(const std::string& path) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+}
+
+}  // namespace
+
+std::int64_t cols_of(const io::Tensor& x) { return x.shape().back(); }
+
+std::int64_t rows_of(const io::Tensor& x) {
+  return std::reduce(x.shape().begin(), x.shape().end() - 1, std::int64_t{1}, std::multiplies());
+}
+
+io::Shape with_cols(const io::Tensor& x, std::int64_t cols) {
+  io::Shape shape = x.shape();
+  shape.back() = cols;
+  return shape;
+}
+
+io::Tensor read_x(const RunOptions& options) {
+  const io::Tensor x = io::read_tensor(options.x);
+  require(!x.shape().empty() && cols_of(x) > 0,
+          "--x '{}' has the shape {}, but needs a last axis of at least one column", options.x,
+          io::format_shape(x.shape()));
+  return x.to(is_float(x.dtype()) ? options.dtype.value_or(x.dtype()) : x.dtype());
+}
+
+std::optional<io::Tensor> read_operand(std::string_view option,
+                                       const std::optional<std::string>& reference, DType dtype,
+                                       const io::Shape& shape, std::string_view reason) {
+  if (!reference) return std::nullopt;
+  const io::Tensor tensor = read_float_tensor(option, *reference);
+  require(tensor.shape() == shape, "{} '{}' has the shape {}, but must be {}: {}", option,
+          *reference, io::format_shape(tensor.shape()), io::format_shape(shape), reason);
+  return tensor.to(dtype);
+}
+
+CompileOptions compile_options(const RunOptions& options, const io::Tensor& x) {
+  return {.max_rows = std::max<std::int64_t>(rows_of(x), 1), .family = options.family};
+}
+
+void check_outputs(const RunOptions& options, std::string_view option,
+                   const std::optional<std::string>& second) {
+  check_tensor_output(options.output);
+  if (!second) return;
+  check_tensor_output(*second);
+  require(canonical_output(options.output) != canonical_output(*second),
+          "-o and {} both name '{}', but each needs a file of its own", option, *second);
+}
+
+}  // namespace kiln::cli
