@@ -10,6 +10,8 @@
 
 #include <gtest/gtest.h>
 
+#include "test/support/source_dir.h"
+
 namespace kiln {
 namespace {
 
@@ -73,7 +75,7 @@ TEST(Layout, TheRulesRefuseEachWrongDirection) {
 }
 
 TEST(Layout, IncludesPointOneWay) {
-  const fs::path root = KILN_SOURCE_DIR;
+  const fs::path root = test::source_dir();
   int includes = 0;
   for (const std::string_view folder : kFolders) {
     for (const fs::path& path : fs::recursive_directory_iterator(root / folder)) {

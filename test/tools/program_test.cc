@@ -1,7 +1,7 @@
+#include "test/tools/program.h"
+
 #include <algorithm>
 #include <cmath>
-#include <iterator>
-#include <sstream>
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -9,71 +9,14 @@
 #include "lib/io/tensor_file.h"
 #include "test/support/environment.h"
 #include "test/support/files.h"
-#include "test/support/process.h"
 #include "tools/conformance/conformance.h"
 
-namespace kiln {
+namespace kiln::test {
 namespace {
 
-using Json = nlohmann::json;
 using testing::ElementsAre;
 using testing::FloatNear;
 using testing::HasSubstr;
-
-constexpr int kBadInput = 2;
-constexpr int kUnavailable = 3;
-
-// Runs the program in a folder of its own, with a cache of its own.
-class Program : public testing::Test {
- protected:
-  // `line` holds the arguments, separated by spaces.
-  test::Outcome run(const std::string& line) const {
-    std::vector<std::string> arguments = {KILN_PROGRAM};
-    std::istringstream words(line);
-    arguments.insert(arguments.end(), std::istream_iterator<std::string>(words), {});
-    return test::run_process(arguments, dir.path());
-  }
-
-  std::string output_of(const std::string& line) const {
-    const test::Outcome outcome = run(line);
-    EXPECT_EQ(outcome.status, 0) << line;
-    EXPECT_EQ(outcome.err, "") << line;
-    return outcome.out;
-  }
-
-  Json json_of(const std::string& line) const { return Json::parse(output_of(line + " --json")); }
-
-  io::Tensor result_of(const std::string& line, const std::string& file = "y.npy") const {
-    output_of(line + " -o " + file);
-    return io::read_tensor((dir / file).string());
-  }
-
-  void expect_refused(const std::string& line, const std::string& cause,
-                      int status = kBadInput) const {
-    SCOPED_TRACE(line);
-    const auto files = test::names_in(dir.path());
-    const test::Outcome outcome = run(line);
-    EXPECT_EQ(outcome.status, status);
-    EXPECT_THAT(outcome.err, HasSubstr(cause));
-    EXPECT_EQ(outcome.out, "");
-    EXPECT_EQ(test::names_in(dir.path()), files);
-  }
-
-  void save(const std::string& file, const io::Shape& shape, const std::vector<float>& values,
-            DType dtype = DType::F32) const {
-    io::write_tensor(dir / file, io::Tensor::from_floats(dtype, shape, values));
-  }
-
-  // Each row reaches 7, so int4 holds this matrix exactly.
-  void save_weights() const {
-    save("w.npy", {2, 3}, {7, -1, 2, 0, 3, -7});
-    output_of("quantize w.npy -o w.safetensors");
-  }
-
-  test::TempDir dir;
-  test::TempDir cache;
-  test::ScopedEnv cache_variable{"KILN_CACHE_DIR", cache.path().string()};
-};
 
 TEST_F(Program, ExplainsItself) {
   EXPECT_THAT(output_of("--help"), HasSubstr("dequantize"));
@@ -96,7 +39,7 @@ TEST_F(Program, DescribesTargetsFromSpecsAndFiles) {
   EXPECT_EQ(target.at("multiprocessors"), 132);
   EXPECT_THAT(output_of("target h100"), testing::ContainsRegex("warp_size +32\n"));
   target["device_name"] = "mine";
-  test::write_file(dir / "mine.json", target.dump());
+  write_file(dir / "mine.json", target.dump());
   EXPECT_EQ(json_of("target mine.json"), target);
   EXPECT_EQ(json_of("target sim:mine.json").at("multiprocessors"), 132);
   EXPECT_EQ(json_of("target"), json_of("target auto"));
@@ -166,7 +109,7 @@ TEST_F(Program, CompilesIntoTheCacheAndClearsIt) {
   const Json first = json_of(line);
   EXPECT_EQ(first.at("cache"), "miss");
   EXPECT_GT(first.at("milliseconds"), 0);
-  EXPECT_THAT(test::read_file(dir / "kernel.o"), testing::StartsWith("\177ELF"));
+  EXPECT_THAT(read_file(dir / "kernel.o"), testing::StartsWith("\177ELF"));
   EXPECT_EQ(json_of(line).at("cache"), "hit");
 
   EXPECT_EQ(json_of("cache list").at(0).at("device_name"), first.at("device_name"));
@@ -221,8 +164,8 @@ TEST_F(Program, RefusesBadFiles) {
   save("nan.npy", {1, 2}, {1, NAN});
   save("vector.npy", {2}, {1, 2});
   io::write_tensor(dir / "ints.npy", io::Tensor(DType::I8, {1, 1}, {std::byte{1}}));
-  test::write_file(dir / "cut.safetensors", test::read_file(dir / "w.safetensors").substr(0, 40));
-  test::write_file(dir / "broken.json", "{");
+  write_file(dir / "cut.safetensors", read_file(dir / "w.safetensors").substr(0, 40));
+  write_file(dir / "broken.json", "{");
   expect_refused("quantize absent.npy -o q.safetensors", "'absent.npy': No such file");
   expect_refused("quantize nan.npy -o q.safetensors", "weight [0, 1] is nan");
   expect_refused("quantize vector.npy -o q.safetensors", "must have two axes");
@@ -251,11 +194,11 @@ TEST_F(Program, RefusesTensorsThatDoNotFit) {
 }
 
 TEST_F(Program, AnAbsentDeviceHasItsOwnStatus) {
-  const test::ScopedEnv no_gpus("CUDA_VISIBLE_DEVICES", "");
+  const ScopedEnv no_gpus("CUDA_VISIBLE_DEVICES", "");
   save("x.npy", {1}, {1});
   expect_refused("run activation --x x.npy --act relu --device cuda:0 -o y.npy",
                  "kiln: error: ", kUnavailable);
 }
 
 }  // namespace
-}  // namespace kiln
+}  // namespace kiln::test
