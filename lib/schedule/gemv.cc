@@ -26,10 +26,10 @@ WeightLayout layout_of(const Gemv& op, CodeOrder order, int tile_channels, int s
       op.activation && op.activation->gated() && op.activation->pairing() != Pairing::Interleaved};
 }
 
-// Shared memory holds the sums, and the squares that the prologue may need.
+// Shared memory holds the sums, and the squares that a norm needs.
 bool fits(const GemvSchedule& schedule, const GpuLimits& gpu) {
   return schedule.threads() <= gpu.max_threads_per_block &&
-         (schedule.sums_size() + schedule.rows + 1) * std::int64_t{sizeof(float)} <=
+         (schedule.sums_size() + schedule.splits * schedule.rows) * std::int64_t{sizeof(float)} <=
              gpu.shared_memory_per_block;
 }
 
@@ -69,22 +69,40 @@ int choose_splits(GemvSchedule schedule, const GpuLimits& gpu) {
   return schedule.splits;
 }
 
-// As many blocks as the grid gives a multiprocessor, if their registers fit. The compiler then
-// spends the registers that are left on keeping loads early, not on blocks that do not exist.
-int choose_resident_blocks(const Gemv& op, const GemvSchedule& schedule, const GpuLimits& gpu) {
+// The tensor-core blocks whose threads and estimated registers fit a multiprocessor.
+std::int64_t room_for_blocks(const Gemv& op, const GemvSchedule& schedule, const GpuLimits& gpu) {
+  constexpr int kAddressesAndOperands = 22;
   const WeightLayout& layout = schedule.layout;
   const int batches = schedule.rows / kMatrixRows;
-  const int x = layout.step / 8 * (batches * (op.x_residual ? 2 : 1) + (op.x_scale ? 1 : 0));
+  const int x = layout.step / 8 * (batches + (op.x_scale || op.x_residual ? 1 : 0));
   const int per_run = 1 + (layout.has_zeros() ? 1 : 0) + (layout.has_offsets() ? 2 : 0);
   const int slot = layout.step_words() / schedule.team + layout.step / layout.run() * per_run;
-  const int registers = 22 + x + schedule.tiles * (schedule.depth * slot + 4 * batches);
-  const std::int64_t most =
-      std::min(gpu.registers_per_multiprocessor / registers, gpu.max_threads_per_multiprocessor) /
-      schedule.threads();
-  const std::int64_t wanted =
-      std::min<std::int64_t>(ceil_div(schedule.blocks(), gpu.multiprocessors),
-                             gpu.max_blocks_per_multiprocessor.value_or(1));
-  return static_cast<int>(std::max<std::int64_t>(std::min(most, wanted), 1));
+  const int registers =
+      kAddressesAndOperands + x + schedule.tiles * (schedule.depth * slot + 4 * batches);
+  const int threads =
+      std::min(gpu.registers_per_multiprocessor / registers, gpu.max_threads_per_multiprocessor);
+  return std::min(threads / schedule.threads(),
+                  gpu.max_blocks_per_multiprocessor.value_or(threads));
+}
+
+// Tiles share their x but leave fewer threads, so a block takes several only if there are threads
+// to spare. A grid is fastest when all its blocks are resident at once. Saying how many that is
+// lets the compiler spend the registers that are left on keeping loads early.
+void fill_multiprocessors(const Gemv& op, GemvSchedule& schedule, const GpuLimits& gpu) {
+  const auto wanted = [&](const GemvSchedule& each) {
+    return ceil_div(each.blocks(), gpu.multiprocessors);
+  };
+  if (threads_per_multiprocessor(schedule, gpu) > gpu.max_threads_per_multiprocessor / 2) {
+    for (const int tiles : {2, 4}) {
+      GemvSchedule wider = schedule;
+      wider.tiles = tiles;
+      const bool one_wave = wanted(wider) <= room_for_blocks(op, wider, gpu);
+      if (fits(wider, gpu) && (one_wave || tiles == 2)) schedule = wider;
+      if (one_wave) break;
+    }
+  }
+  schedule.resident_blocks = static_cast<int>(
+      std::max<std::int64_t>(std::min(wanted(schedule), room_for_blocks(op, schedule, gpu)), 1));
 }
 
 std::vector<GemvSchedule> schedule_gpu(const Gemv& op, const GpuLimits& gpu, Family family) {
@@ -93,18 +111,13 @@ std::vector<GemvSchedule> schedule_gpu(const Gemv& op, const GpuLimits& gpu, Fam
   base.warp = base.threads() % gpu.warp_size == 0 ? gpu.warp_size : 1;
 
   const bool matrix = family == Family::TensorCore;
-  // Tiles share their loads of x, but leave fewer threads.
-  const bool threads_to_spare =
-      threads_per_multiprocessor(base, gpu) > gpu.max_threads_per_multiprocessor / 2;
   std::vector<GemvSchedule> classes;
   for (const int multiple : matrix ? std::vector{1, 2, 4} : std::vector{1, 4}) {
     GemvSchedule schedule = base;
     schedule.rows *= multiple;
-    schedule.tiles = matrix && threads_to_spare ? 2 : 1;
     schedule.depth = schedule.rows == 1 ? 2 : 1;
-    if (!fits(schedule, gpu)) schedule.tiles = 1;
     if (!fits(schedule, gpu)) break;
-    if (matrix) schedule.resident_blocks = choose_resident_blocks(op, schedule, gpu);
+    if (matrix) fill_multiprocessors(op, schedule, gpu);
     classes.push_back(schedule);
   }
   return classes;

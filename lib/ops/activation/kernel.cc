@@ -12,9 +12,6 @@ namespace {
 
 using namespace ir;
 
-// Keeps `a` if `b` is NaN.
-Value larger(Value a, Value b) { return select(b > a, b, a); }
-
 class ActivationWriter {
  public:
   ActivationWriter(Builder& builder, const Activation& op, const ActivationSchedule& schedule)

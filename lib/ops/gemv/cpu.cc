@@ -20,9 +20,9 @@ void stage_x(const GemvBlock& block, const Prologue& prologue, int row, Value st
   const auto copy = [&](int lanes, bool clipped) {
     const bool unroll = !clipped && !layout.type.format.ordered;
     b.loop(0, layout.step, {.step = lanes, .unroll = unroll}, [&](Value k) {
-      const Value x = prologue.load(prologue.row(row), step * layout.step + k, lanes,
-                                    {.aligned = true, .clipped = clipped});
-      staged.store(row * layout.step + k, convert(x, Scalar::F32));
+      const XVector x = prologue.load(prologue.rows()[row], step * layout.step + k, lanes,
+                                      {.aligned = true, .clipped = clipped});
+      staged.store(row * layout.step + k, convert(x.scaled(), Scalar::F32));
     });
   };
   const auto copy_whole_step = [&] { copy(std::min(layout.tile_channels, layout.step), false); };
@@ -37,6 +37,7 @@ Kernel cpu_gemv(const Gemv& op, const GemvSchedule& schedule) {
   const GemvBlock block(b, op, schedule);
   const Epilogue epilogue(block);
   const Prologue prologue(block);
+  const Norm norm(block, prologue);
   const WeightLayout& layout = schedule.layout;
   const int lanes = layout.tile_channels;
   const int rows = schedule.rows;
@@ -82,7 +83,7 @@ Kernel cpu_gemv(const Gemv& op, const GemvSchedule& schedule) {
   for (int i = 0; i < std::ssize(totals); ++i) {
     epilogue.put_sums(0, i % rows, i / rows * lanes, totals[i].get());
   }
-  epilogue.finish(prologue);
+  epilogue.finish(norm);
   return std::move(b).finish();
 }
 

@@ -22,7 +22,7 @@ void Epilogue::put_sums(const Operand& split, const Operand& row, const Operand&
   sums_.store(sums_index(split, row, channel), sums);
 }
 
-void Epilogue::finish(const Prologue& prologue) const {
+void Epilogue::finish(const Norm& norm) const {
   Builder& b = block_.b;
   const Gemv& op = block_.op;
   const auto compute = [&](Value output) {
@@ -31,7 +31,7 @@ void Epilogue::finish(const Prologue& prologue) const {
     for (int i = 0; i < inputs_; ++i) {
       const int side = op.activation ? side_of(*op.activation, i) : 0;
       const Value channel = output % cols_ * inputs_ + side;
-      values[i] = total(row, channel) * prologue.factor(row);
+      values[i] = total(row, channel) * norm.factor(row);
       if (op.bias) {
         const Value packed = column_of(output) * inputs_ + side;
         values[i] =

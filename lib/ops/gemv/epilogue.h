@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "lib/ops/gemv/block.h"
-#include "lib/ops/gemv/prologue.h"
+#include "lib/ops/gemv/norm.h"
 
 namespace kiln::ops {
 
@@ -17,7 +17,7 @@ class Epilogue {
   void put_sums(const ir::Operand& split, const ir::Operand& row, const ir::Operand& channel,
                 ir::Value sums) const;
   /// Adds up the teams' totals, and computes and stores y.
-  void finish(const Prologue& prologue) const;
+  void finish(const Norm& norm) const;
 
  private:
   ir::Value sums_index(const ir::Operand& split, const ir::Operand& row,

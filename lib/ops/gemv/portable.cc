@@ -15,19 +15,19 @@ Kernel portable_gemv(const Gemv& op, const GemvSchedule& schedule) {
   const Team team(block, 1, 1);
   const Epilogue epilogue(block);
   const Prologue prologue(block);
+  const Norm norm(block, prologue);
   const WeightLayout& layout = schedule.layout;
   const int rows = schedule.rows;
   const int span = 16 / Type(block.x.element).bytes();
 
   const std::vector<Var> totals = block.accumulators("total", schedule.tiles * rows, 1);
-  std::vector<Prologue::Row> x_rows(rows);
-  for (int row = 0; row < rows; ++row) x_rows[row] = prologue.row(row);
+  const std::vector<Value> x_rows = prologue.rows();
 
   // The vectors of a step: [k / span][row].
   const auto gather_x = [&](const LoadX& load_x) {
     std::vector<Value> vectors;
     for (int k = 0; k < layout.step; k += span) {
-      for (const Prologue::Row& x_row : x_rows) vectors.push_back(load_x(x_row, k, span));
+      for (const Value& x_row : x_rows) vectors.push_back(load_x(x_row, k, span).scaled());
     }
     return vectors;
   };
@@ -56,7 +56,7 @@ Kernel portable_gemv(const Gemv& op, const GemvSchedule& schedule) {
     epilogue.put_sums(team.split(), i % rows, i / rows * layout.tile_channels + team.channel(),
                       totals[i].get());
   }
-  epilogue.finish(prologue);
+  epilogue.finish(norm);
   return std::move(b).finish();
 }
 

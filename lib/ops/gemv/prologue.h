@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <optional>
+#include <vector>
 
 #include "lib/ops/gemv/block.h"
 
@@ -13,45 +13,39 @@ struct XAccess {
   bool clipped = false;  ///< It may reach past K, where x is 0.
 };
 
-/// All that happens to x on its way to the multiplication. A factor that is the same for a whole
-/// row, as the norm's is, waits for the epilogue.
+/// A stretch of one row, in x's dtype. A factor that is the same for the whole row, as the norm's
+/// is, waits for the epilogue.
+struct XVector {
+  ir::Value h;  ///< x plus its residual.
+  std::optional<ir::Value> scale{};
+
+  /// `h * scale` in f32, or just h.
+  ir::Value scaled() const;
+  /// The same in x's dtype, for a target with packed arithmetic.
+  ir::Value scaled_in_pairs() const;
+};
+
+/// Loads x, and what is added to it and multiplies it.
 class Prologue {
  public:
-  struct Row {
-    ir::Value index;  ///< In the batch.
-    std::optional<ir::Value> headroom{};
-  };
-
-  /// Writes the block's pass over its rows, if the operation needs one, and its share of x_sum.
+  /// Writes the block's share of x_sum.
   explicit Prologue(const GemvBlock& block);
 
-  Row row(const ir::Operand& row) const;
+  /// The indices in the batch of every `every`th row of the block from `first` on.
+  std::vector<ir::Value> rows(const ir::Operand& first = 0, int every = 1) const;
   ir::Value is_aligned() const;
 
-  /// What multiplies the weights `[k, k + count)`, where `k` is a multiple of `count`. It is of x's
-  /// dtype on tensor cores, and of that or f32 elsewhere.
-  ir::Value load(const Row& row, ir::Value k, int count, XAccess access) const;
+  // `k` is a multiple of `count`.
 
-  /// What multiplies the sums of a live row.
-  ir::Value factor(ir::Value row) const;
+  /// h in columns `[k, k + count)`.
+  ir::Value load_sum(ir::Value row, ir::Value k, int count, XAccess access) const;
+  /// What multiplies the weights' columns `[k, k + count)`, which may be in another order.
+  XVector load(ir::Value row, ir::Value k, int count, XAccess access) const;
 
  private:
-  /// Loads certain columns from the row of an array that starts at an index.
-  using Columns = std::function<ir::Value(const ir::Array&, const ir::Operand& start)>;
-
-  Columns adjacent_columns(ir::Value k, int count, XAccess access) const;
-  Columns ordered_columns(ir::Value k, int count, XAccess access) const;
-  ir::Value load_sum(ir::Value row_index, const Columns& columns) const;
-
-  void sum_squares() const;
-  ir::Value sum_of_squares(const std::function<ir::Value(const Columns&)>& load) const;
   void write_x_sum() const;
-  ir::Value headroom(ir::Value row) const;
 
   const GemvBlock& block_;
-  bool packed_;          // Computes on pairs of 16-bit floats.
-  bool needs_headroom_;  // The scaled x is an f16 operand, and could leave f16's range.
-  std::optional<ir::Array> squares_;  // For each row, and last for x_scale.
 };
 
 }  // namespace kiln::ops

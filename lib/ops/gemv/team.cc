@@ -113,15 +113,20 @@ void Team::walk_pipelined(const Prologue& prologue, const StepWork& work) const 
   }
 }
 
-// For misaligned rows. The arithmetic is the same, and so are the bits of the result.
 void Team::walk_plainly(const Prologue& prologue, const StepWork& work) const {
-  const GemvSchedule& schedule = block_.schedule;
-  const WeightLayout& layout = schedule.layout;
-  const XAccess by_element{.aligned = false, .clipped = layout.type.k % layout.step != 0};
-  block_.b.loop(split_, layout.steps(), {.step = schedule.splits}, [&](Value step) {
-    const std::vector<Value> x = work.gather_x(x_loader(prologue, step, by_element));
-    for (int tile = 0; tile < schedule.tiles; ++tile) work.multiply(tile, fetch(tile, step), x);
+  for_each_step(prologue, [&](Value step, const LoadX& load_x) {
+    const std::vector<Value> x = work.gather_x(load_x);
+    for (int tile = 0; tile < block_.schedule.tiles; ++tile)
+      work.multiply(tile, fetch(tile, step), x);
   });
+}
+
+void Team::for_each_step(const Prologue& prologue,
+                         const std::function<void(Value, const LoadX&)>& body) const {
+  const WeightLayout& layout = block_.schedule.layout;
+  const XAccess by_element{.aligned = false, .clipped = layout.type.k % layout.step != 0};
+  block_.b.loop(split_, layout.steps(), {.step = block_.schedule.splits},
+                [&](Value step) { body(step, x_loader(prologue, step, by_element)); });
 }
 
 Value Team::step_at(const Operand& turn) const {
@@ -153,7 +158,7 @@ TileWeights Team::fetch(int tile, Value step) const {
 
 LoadX Team::x_loader(const Prologue& prologue, Value step, XAccess access) const {
   return [&prologue, first = step * block_.schedule.layout.step, access](
-             const Prologue::Row& row, const Operand& k, int count) {
+             Value row, const Operand& k, int count) {
     return prologue.load(row, first + k, count, access);
   };
 }

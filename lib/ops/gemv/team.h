@@ -21,7 +21,7 @@ struct TileWeights {
 };
 
 /// `Prologue::load` of at most 16 bytes, at `k` within a step.
-using LoadX = std::function<ir::Value(const Prologue::Row& row, const ir::Operand& k, int count)>;
+using LoadX = std::function<XVector(ir::Value row, const ir::Operand& k, int count)>;
 
 /// What a family does in one step along K: it gathers its x once, and multiplies each tile by it.
 struct StepWork {
@@ -36,6 +36,8 @@ class Team {
   /// of its neighbours. It requests its first weights at once.
   Team(const GemvBlock& block, int channels, int threads_per_channel);
 
+  /// Input channels in a step.
+  int step() const { return block_.schedule.layout.step; }
   ir::Value split() const { return split_; }
   ir::Value lane() const { return lane_; }
   /// The thread's first channel within a tile.
@@ -44,6 +46,11 @@ class Team {
   /// Writes the code for all the team's steps, in order. The weights of the next steps are in
   /// flight meanwhile.
   void walk(const Prologue& prologue, const StepWork& work) const;
+  /// The same arithmetic, and so the same bits, in a small and slow loop that takes any alignment.
+  void walk_plainly(const Prologue& prologue, const StepWork& work) const;
+  /// That loop.
+  void for_each_step(const Prologue& prologue,
+                     const std::function<void(ir::Value step, const LoadX&)>& body) const;
 
  private:
   /// The registers that carry a tile's weights from their load to their use.
@@ -60,7 +67,6 @@ class Team {
   };
 
   void walk_pipelined(const Prologue& prologue, const StepWork& work) const;
-  void walk_plainly(const Prologue& prologue, const StepWork& work) const;
   ir::Value step_at(const ir::Operand& turn) const;
   ir::Value step_to_fetch(std::int64_t turn) const;
   TileWeights fetch(int tile, ir::Value step) const;

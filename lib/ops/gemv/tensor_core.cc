@@ -9,6 +9,7 @@
 
 #include "lib/ops/gemv/epilogue.h"
 #include "lib/ops/gemv/kernels.h"
+#include "lib/ops/gemv/operand_range.h"
 #include "lib/ops/gemv/team.h"
 
 namespace kiln::ops {
@@ -16,97 +17,191 @@ namespace {
 
 using namespace ir;
 
-constexpr int kColumns = 8;  // Rows of x in one instruction.
+constexpr int kColumns = 8;  // Rows of x in one instruction: a batch.
 constexpr int kDepth = 16;   // Its extent along K.
 
-// The A operand of the instruction that starts at `k` within a step.
-Value weight_fragment(const TileWeights& weights, const WeightLayout& layout, int k, Scalar dtype) {
-  const int pairs_per_word = layout.codes_per_word() / 2;
-  std::vector<Value> pairs;
-  for (int pair = k / 4; pair < k / 4 + 4; ++pair) {
-    const Decoder decoder = weights.decoder(layout.type.format, k / layout.run(), pair % 2);
-    const Value word = weights.word(pair / pairs_per_word);
-    pairs.push_back(bitcast(decoder.pair(word, pair % pairs_per_word, dtype), Scalar::U32));
+// Words `indices` of the 16-bit floats in `values`.
+Value pick(Value values, std::initializer_list<int> indices) {
+  const Value words = bitcast(values, storage_of(values.type));
+  std::vector<Value> picked;
+  for (const int index : indices) picked.push_back(words[index]);
+  return bitcast(concat(picked), {values.type.scalar, 2 * static_cast<int>(picked.size())});
+}
+
+// Thread 4g + q loads row g of each batch. Of a sum, it holds channels 2g and 2g + 1 in rows 2q and
+// 2q + 1, the rows changing first.
+class TensorCoreWriter {
+ public:
+  TensorCoreWriter(Builder& builder, const Gemv& op, const GemvSchedule& schedule)
+      : b_(builder), block_(builder, op, schedule) {}
+
+  void write() const {
+    team_.walk(prologue_, work([&](int batch, const XVector& x) {
+                 const Value operand = x.scaled_in_pairs();
+                 if (block_.op.rms_norm || guarded_) add_moments(batch, x.h, operand);
+                 return operand;
+               }));
+    if (guarded_) b_.when(is_in_doubt(), [&] { walk_in_range(); });
+    hand_over();
+    epilogue_.finish(norm_);
   }
-  return bitcast(concat(pairs), {dtype, 8});
-}
 
-// The B operand of instruction `index` of those that `x` was loaded for.
-Value x_fragment(Value x, int index) {
-  return bitcast(slice(bitcast(x, storage_of(x.type)), 2 * index, 2), {x.type.scalar, 4});
-}
+ private:
+  using MakeOperand = std::function<Value(int batch, const XVector&)>;
 
-}  // namespace
-
-Kernel tensor_core_gemv(const Gemv& op, const GemvSchedule& schedule) {
-  Builder b({.name = kGemvEntry,
-             .threads = schedule.threads(),
-             .resident_blocks = schedule.resident_blocks});
-  const GemvBlock block(b, op, schedule);
-  const Team team(block, 2, 4);
-  const Epilogue epilogue(block);
-  const Prologue prologue(block);
-  const WeightLayout& layout = schedule.layout;
-  const Value quad = team.lane() % 4;
-  const int span = layout.fragment_span();
-
-  // Lanes 0 and 1 of a sum are the thread's first channel in two rows, lanes 2 and 3 its second.
-  const int batches = schedule.rows / kColumns;
-  const std::vector<Var> totals = block.accumulators("total", schedule.tiles * batches, 4);
-  std::vector<Prologue::Row> x_rows(batches);
-  for (int batch = 0; batch < batches; ++batch) {
-    x_rows[batch] = prologue.row(batch * kColumns + team.lane() / 4);
+  StepWork work(const MakeOperand& make_operand) const {
+    return {[=, this](const LoadX& load_x) { return gather_x(load_x, make_operand); },
+            [this](int tile, const TileWeights& weights, std::span<const Value> x) {
+              for (int run = 0; run < layout_.step / layout_.run(); ++run) {
+                multiply_run(tile, weights, run, x);
+              }
+            }};
   }
 
   // The B operands of a step: [k / 16][batch].
-  const auto gather_x = [&](const LoadX& load_x) {
-    std::vector<Value> fragments(layout.step / kDepth * batches);
-    for (int k = 0; k < layout.step; k += 4 * span) {
-      for (int batch = 0; batch < batches; ++batch) {
-        const Value x = load_x(x_rows[batch], k + quad * span, span);
-        for (int i = 0; i < span / 4; ++i) {
-          fragments[(k / kDepth + i) * batches + batch] = x_fragment(x, i);
+  std::vector<Value> gather_x(const LoadX& load_x, const MakeOperand& make_operand) const {
+    std::vector<Value> fragments(static_cast<std::size_t>(layout_.step) / kDepth * batches_);
+    for (int k = 0; k < layout_.step; k += 4 * span_) {
+      for (int batch = 0; batch < batches_; ++batch) {
+        const Value x = make_operand(batch, load_x(x_rows_[batch], k + q_ * span_, span_));
+        for (int i = 0; i < span_ / 4; ++i) {
+          fragments[(k / kDepth + i) * batches_ + batch] = pick(x, {2 * i, 2 * i + 1});
         }
       }
     }
     return fragments;
-  };
-  const auto multiply = [&](int tile, const TileWeights& weights, std::span<const Value> x) {
-    for (int run = 0; run < layout.step / layout.run(); ++run) {
-      // Adds `factors` times the products of the run's x with the A operands that `operand` gives.
-      const auto accumulate = [&](Value factors, const auto& operand) {
-        std::vector<Value> sums(batches, b.constant({Scalar::F32, 4}, 0));
-        for (int k = run * layout.run(); k < (run + 1) * layout.run(); k += kDepth) {
-          const Value a = operand(k);
-          for (int batch = 0; batch < batches; ++batch) {
-            sums[batch] = matrix_multiply(a, x[k / kDepth * batches + batch], sums[batch]);
-          }
-        }
-        const Value f = convert(factors, Scalar::F32);
-        for (int batch = 0; batch < batches; ++batch) {
-          const Var& total = totals[tile * batches + batch];
-          total.set(fma(sums[batch], concat(std::vector{f[0], f[0], f[1], f[1]}), total.get()));
-        }
-      };
-      const Scaling& scaling = weights.runs[run];
-      const Scalar dtype = block.x.element;
-      accumulate(scaling.scales, [&](int k) { return weight_fragment(weights, layout, k, dtype); });
-      if (scaling.offsets)
-        accumulate(*scaling.offsets, [&](int) { return b.constant({dtype, 8}, 1); });
-    }
-  };
-  team.walk(prologue, {gather_x, multiply});
+  }
 
-  for (int i = 0; i < std::ssize(totals); ++i) {
-    const Value total = totals[i].get();
-    for (int row = 0; row < 2; ++row) {
-      epilogue.put_sums(team.split(), i % batches * kColumns + quad * 2 + row,
-                        i / batches * layout.tile_channels + team.channel(),
-                        concat(std::vector{total[row], total[2 + row]}));
+  void multiply_run(int tile, const TileWeights& weights, int run, std::span<const Value> x) const {
+    // Adds `factors` times the products of the run's x with the A operands that `operand` gives.
+    const auto accumulate = [&](Value factors, const auto& operand) {
+      std::vector<Value> sums(batches_, b_.constant({Scalar::F32, 4}, 0));
+      for (int k = run * layout_.run(); k < (run + 1) * layout_.run(); k += kDepth) {
+        const Value a = operand(k);
+        for (int batch = 0; batch < batches_; ++batch) {
+          sums[batch] = matrix_multiply(a, x[k / kDepth * batches_ + batch], sums[batch]);
+        }
+      }
+      const Value f = convert(factors, Scalar::F32);
+      for (int batch = 0; batch < batches_; ++batch) {
+        const Var& total = totals_[tile * batches_ + batch];
+        total.set(fma(sums[batch], concat(std::vector{f[0], f[0], f[1], f[1]}), total.get()));
+      }
+    };
+    const Scaling& scaling = weights.runs[run];
+    accumulate(scaling.scales, [&](int k) { return weight_fragment(weights, run, k); });
+    if (scaling.offsets) {
+      accumulate(*scaling.offsets, [&](int /*k*/) { return b_.constant({dtype_, 8}, 1); });
     }
   }
-  epilogue.finish(prologue);
-  return std::move(b).finish();
+
+  // The A operand of the instruction that starts at `k` within a step.
+  Value weight_fragment(const TileWeights& weights, int run, int k) const {
+    const int pairs_per_word = layout_.codes_per_word() / 2;
+    std::vector<Value> pairs;
+    for (int pair = k / 4; pair < k / 4 + 4; ++pair) {
+      const Decoder decoder = weights.decoder(layout_.type.format, run, pair % 2);
+      const Value word = weights.word(pair / pairs_per_word);
+      pairs.push_back(bitcast(decoder.pair(word, pair % pairs_per_word, dtype_), Scalar::U32));
+    }
+    return bitcast(concat(pairs), {dtype_, 8});
+  }
+
+  // With h above `operand` as A and h as B, the two diagonals of the product are each row's sums of
+  // `h * h` and of `operand * h`.
+  void add_moments(int batch, Value h, Value operand) const {
+    const Type words = storage_of(h.type);
+    for (int i = 0; i < words.lanes; i += 2) {
+      const Value top = bitcast(h, words);
+      const Value bottom = bitcast(operand, words);
+      const Value a = concat(std::vector{top[i], bottom[i], top[i + 1], bottom[i + 1]});
+      moments_[batch].set(
+          matrix_multiply(bitcast(a, {dtype_, 8}), pick(h, {i, i + 1}), moments_[batch].get()));
+    }
+  }
+
+  // Diagonal `which` of `add_moments` in the threads that hold it, else 0.
+  Value moment(int batch, int which) const {
+    const Value sums = moments_[batch].get();
+    return select(on_diagonal_, select(equal(g_ % 2, 0), sums[2 * which], sums[2 * which + 1]), 0);
+  }
+
+  Value is_in_doubt() const {
+    const std::int64_t count = block_.schedule.turns() * layout_.step;
+    Value doubt = b_.constant(Scalar::Bool, 0);
+    for (int batch = 0; batch < batches_; ++batch) {
+      doubt = doubt | may_be_out_of_range(moment(batch, 0), moment(batch, 1), count);
+    }
+    return doubt;
+  }
+
+  void walk_in_range() const {
+    std::vector<Value> factors(batches_);
+    for (int batch = 0; batch < batches_; ++batch) {
+      factors[batch] = range_factor(team_, prologue_, x_rows_[batch], span_);
+    }
+    for (const Var& total : totals_) total.set(0);
+    team_.walk_plainly(prologue_, work([&](int batch, const XVector& x) {
+                         return convert(x.scaled() * factors[batch], dtype_);
+                       }));
+    for (int i = 0; i < std::ssize(totals_); ++i) {
+      const Value first = of_row(factors[i % batches_], 2 * q_);
+      const Value second = of_row(factors[i % batches_], 2 * q_ + 1);
+      totals_[i].set(totals_[i].get() / concat(std::vector{first, second, first, second}));
+    }
+  }
+
+  // `value` as the threads that load `row` have it.
+  Value of_row(Value value, Value row) const {
+    value = select(equal(g_, row), value, 0);
+    for (const int mask : {4, 8, 16}) value = value + shuffle_xor(value, mask);
+    return value;
+  }
+
+  void hand_over() const {
+    for (int i = 0; i < std::ssize(totals_); ++i) {
+      const Value total = totals_[i].get();
+      for (int row = 0; row < 2; ++row) {
+        epilogue_.put_sums(team_.split(), i % batches_ * kColumns + 2 * q_ + row,
+                           i / batches_ * layout_.tile_channels + team_.channel(),
+                           concat(std::vector{total[row], total[2 + row]}));
+      }
+    }
+    for (int batch = 0; batch < batches_ && block_.op.rms_norm; ++batch) {
+      b_.when(on_diagonal_,
+              [&] { norm_.put(team_.split(), batch * kColumns + g_, moment(batch, 0)); });
+    }
+  }
+
+  Builder& b_;
+  GemvBlock block_;
+  Team team_{block_, 2, 4};
+  Epilogue epilogue_{block_};
+  Prologue prologue_{block_};
+  Norm norm_{block_};
+
+  const WeightLayout& layout_ = block_.schedule.layout;
+  Scalar dtype_ = block_.x.element;
+  bool guarded_ = block_.op.x_scale && dtype_ == Scalar::F16;
+  int span_ = layout_.fragment_span();
+  int batches_ = block_.schedule.rows / kColumns;
+
+  Value g_ = team_.lane() / 4;
+  Value q_ = team_.lane() % 4;
+  Value on_diagonal_ = equal(q_, g_ / 2);
+  std::vector<Value> x_rows_ = prologue_.rows(g_, kColumns);
+  std::vector<Var> totals_ = block_.accumulators("total", block_.schedule.tiles* batches_, 4);
+  std::vector<Var> moments_ = block_.accumulators("moments", batches_, 4);
+};
+
+}  // namespace
+
+Kernel tensor_core_gemv(const Gemv& op, const GemvSchedule& schedule) {
+  Builder builder({.name = kGemvEntry,
+                   .threads = schedule.threads(),
+                   .resident_blocks = schedule.resident_blocks});
+  TensorCoreWriter(builder, op, schedule).write();
+  return std::move(builder).finish();
 }
 
 }  // namespace kiln::ops

@@ -1,0 +1,20 @@
+#pragma once
+
+// x times its scale is a matrix operand, and in f16 it can overflow or lose its bits to underflow.
+// Finding a safe factor first would hold up every launch. So a warp multiplies as if all were well,
+// and walks its steps a second time in the rare case that it was not.
+
+#include "lib/ops/gemv/team.h"
+
+namespace kiln::ops {
+
+/// Whether some row of the warp may have left the range, given the sums of `h * h` and of
+/// `h * operand` over `count` columns. A thread without a row passes zeros.
+ir::Value may_be_out_of_range(ir::Value squares, ir::Value products, std::int64_t count);
+
+/// The power of two that brings the team's operands of a row into range. It is 1 if they are in
+/// range already, so that a row's bits do not depend on the rows beside it. Each of four
+/// neighbouring threads looks at `span` columns out of every `4 * span`.
+ir::Value range_factor(const Team& team, const Prologue& prologue, ir::Value row, int span);
+
+}  // namespace kiln::ops
