@@ -156,6 +156,11 @@ class Printer {
         if (target_.has(feature::kFma)) return call("fma", instruction);
         return let("fadd {} {}, {}", type_text, binary(Op::Mul), name(instruction, 2));
       case Op::Sqrt: return call("sqrt", instruction);
+      case Op::Reciprocal:
+      case Op::ReciprocalSqrt:
+        return let(
+            "fdiv {} {}, {}", type_text, literal(type, literal_of(type.scalar, 1.0).bits),
+            instruction.op == Op::Reciprocal ? name(instruction, 0) : call("sqrt", instruction));
       case Op::Select:
         return let("select {}, {}, {}", typed(instruction, 0), typed(instruction, 1),
                    typed(instruction, 2));

@@ -192,6 +192,8 @@ Value fma(const Operand& a, const Operand& b, const Operand& c) {
 }
 
 Value sqrt(Value a) { return arithmetic(Op::Sqrt, {a}); }
+Value reciprocal(Value a) { return arithmetic(Op::Reciprocal, {a}); }
+Value reciprocal_sqrt(Value a) { return arithmetic(Op::ReciprocalSqrt, {a}); }
 
 Value and_or(const Operand& a, const Operand& b, const Operand& c) {
   return arithmetic(Op::AndOr, {a, b, c});
@@ -241,6 +243,10 @@ Value concat(std::span<const Value> parts) {
 
 Value shuffle_xor(Value value, int mask) {
   return value.builder->emit(Op::ShuffleXor, value.type, {value}, Lane{mask});
+}
+
+Value any_in_warp(Value condition) {
+  return condition.builder->emit(Op::AnyInWarp, Scalar::Bool, {condition});
 }
 
 Value matrix_multiply(Value a, Value b, Value c) {

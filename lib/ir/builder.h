@@ -137,6 +137,8 @@ Value equal(const Operand& a, const Operand& b);
 Value min(const Operand& a, const Operand& b);
 Value fma(const Operand& a, const Operand& b, const Operand& c);
 Value sqrt(Value a);
+Value reciprocal(Value a);
+Value reciprocal_sqrt(Value a);
 Value and_or(const Operand& a, const Operand& b, const Operand& c);
 Value select(Value condition, const Operand& if_true, const Operand& if_false);
 
@@ -154,6 +156,7 @@ Value slice(Value vector, int first, int lanes);
 Value concat(std::span<const Value> parts);
 
 Value shuffle_xor(Value value, int mask);
+Value any_in_warp(Value condition);
 Value matrix_multiply(Value a, Value b, Value c);
 
 }  // namespace kiln::ir

@@ -60,6 +60,8 @@ void evaluate_floats(Op op, const Mapper<Decode>& map) {
     case Op::Div: return map(std::divides{});
     case Op::Fma: return map([](float a, float b, float c) { return std::fma(a, b, c); });
     case Op::Sqrt: return map([](float a) { return std::sqrt(a); });
+    case Op::Reciprocal: return map([](float a) { return 1 / a; });
+    case Op::ReciprocalSqrt: return map([](float a) { return 1 / std::sqrt(a); });
     case Op::Less: return map(std::less{});
     case Op::Equal: return map(std::equal_to{});
     case Op::Convert: return map([](float a) { return a; });

@@ -23,6 +23,8 @@ std::string_view to_string(Op op) {
     case Op::AndOr: return "and_or";
     case Op::Fma: return "fma";
     case Op::Sqrt: return "sqrt";
+    case Op::Reciprocal: return "reciprocal";
+    case Op::ReciprocalSqrt: return "reciprocal_sqrt";
     case Op::Less: return "less";
     case Op::Equal: return "equal";
     case Op::Select: return "select";
@@ -36,6 +38,7 @@ std::string_view to_string(Op op) {
     case Op::Store: return "store";
     case Op::Barrier: return "barrier";
     case Op::ShuffleXor: return "shuffle_xor";
+    case Op::AnyInWarp: return "any_in_warp";
     case Op::MatrixMultiply: return "matrix_multiply";
     case Op::For: return "for";
     case Op::If: return "if";

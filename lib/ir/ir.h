@@ -15,7 +15,7 @@
 //   be aligned to its own size, which is at most 16 bytes.
 // - An input does not change before a thread has made all its loads of it.
 // - A thread sees another's write to shared memory only after a barrier. All threads of a block
-//   reach a barrier together, and all threads of a warp a shuffle or a matrix multiply.
+//   reach a barrier together, and all threads of a warp an operation across it.
 
 #include <compare>
 #include <cstdint>
@@ -51,6 +51,9 @@ enum class Op : std::uint8_t {
   AndOr,  ///< `(a & b) | c` on u32; one instruction on GPUs.
   Fma,    ///< `a * b + c` on f32, rounded once if the target has the instruction.
   Sqrt,
+  // These two may be off by 2 ulp, and may take subnormals for 0. On a GPU they have no branch.
+  Reciprocal,
+  ReciprocalSqrt,
   Less,
   Equal,
   Select,   ///< `(condition, a, b)`
@@ -70,6 +73,7 @@ enum class Op : std::uint8_t {
   // Across threads.
   Barrier,
   ShuffleXor,  ///< `(value)` of the thread whose index is this one's XOR `Lane`; 32-bit scalars.
+  AnyInWarp,   ///< `(condition)`
   /// `(a, b, c)`: a warp of 32 computes `A * B + C`, with A 16x16 and B 16x8 of f16 or bf16, and C
   /// 16x8 of f32. Thread `4g + q` holds these lanes, where `k` stands for columns `2q, 2q + 1`:
   ///     a: A[g][k], A[g + 8][k], A[g][k + 8], A[g + 8][k + 8]

@@ -177,6 +177,8 @@ class Verifier {
       case Op::Xor: return expect_uniform(2, is_wide_integer(scalar) || scalar == Bool);
       case Op::AndOr: return expect_uniform(3, scalar == U32);
       case Op::Fma: return expect_uniform(3, scalar == F32);
+      case Op::Reciprocal:
+      case Op::ReciprocalSqrt:
       case Op::Sqrt: return expect_uniform(1, scalar == F32);
       case Op::Less:
       case Op::Equal:
@@ -239,6 +241,7 @@ class Verifier {
                "the mask must stay within a warp");
         expect(bits_of(type.scalar) == 32, "not defined on this type");
         return expect_signature(type.scalar, {type});
+      case Op::AnyInWarp: whole_warp(); return expect_signature(Bool, {Bool});
       case Op::MatrixMultiply:
         expect(target_.has(feature::kMatrix16x8x16) && whole_warp() == 32,
                "the target has no matrix instruction");

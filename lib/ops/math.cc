@@ -116,12 +116,12 @@ Value tanh(Value x) {
 // With exp(-|x|), which cannot overflow, the negative tail reaches into the subnormals.
 Value sigmoid(Value x) {
   const Value decay = exp(-1 * abs(x));
-  return select(x < 0, decay, 1) / (1 + decay);
+  return select(x < 0, decay, 1) * reciprocal(1 + decay);
 }
 
 // Works from the tail, erfc(z) / 2, so that nothing cancels for negative x.
 Value normal_cdf(Value x) {
-  const Value t = 1 / fma(abs(x), 0.375 / std::numbers::sqrt2, 1);
+  const Value t = reciprocal(fma(abs(x), 0.375 / std::numbers::sqrt2, 1));
   const Value tail = (0.5 * t) * erfc_factor(t) * exp(-0.5 * x * x);
   return select(x < 0, tail, 1 - tail);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // Elementary functions of f32 scalars and vectors. They are written in the IR, so they need no
-// maths library and give the same bits on every device that has FMA.
+// maths library.
 
 #include "lib/ir/builder.h"
 
@@ -16,7 +16,8 @@ ir::Value tanh(ir::Value x);
 /// `1 / (1 + exp(-x))`.
 ir::Value sigmoid(ir::Value x);
 
-/// The standard normal distribution function, `(1 + erf(x / sqrt(2))) / 2`.
+/// The standard normal distribution function, `(1 + erf(x / sqrt(2))) / 2`. For negative x,
+/// rounding the exponent adds up to x^2 / 2 ulp to its error.
 ir::Value normal_cdf(ir::Value x);
 
 }  // namespace kiln::ops

@@ -72,13 +72,15 @@ int choose_splits(GemvSchedule schedule, const GpuLimits& gpu) {
 // The tensor-core blocks whose threads and estimated registers fit a multiprocessor.
 std::int64_t room_for_blocks(const Gemv& op, const GemvSchedule& schedule, const GpuLimits& gpu) {
   constexpr int kAddressesAndOperands = 22;
+  constexpr int kLeastPerBatch = 64;
   const WeightLayout& layout = schedule.layout;
   const int batches = schedule.rows / kMatrixRows;
   const int x = layout.step / 8 * (batches + (op.x_scale || op.x_residual ? 1 : 0));
   const int per_run = 1 + (layout.has_zeros() ? 1 : 0) + (layout.has_offsets() ? 2 : 0);
   const int slot = layout.step_words() / schedule.team + layout.step / layout.run() * per_run;
   const int registers =
-      kAddressesAndOperands + x + schedule.tiles * (schedule.depth * slot + 4 * batches);
+      std::max(kLeastPerBatch * batches,
+               kAddressesAndOperands + x + schedule.tiles * (schedule.depth * slot + 4 * batches));
   const int threads =
       std::min(gpu.registers_per_multiprocessor / registers, gpu.max_threads_per_multiprocessor);
   return std::min(threads / schedule.threads(),
@@ -93,12 +95,12 @@ void fill_multiprocessors(const Gemv& op, GemvSchedule& schedule, const GpuLimit
     return ceil_div(each.blocks(), gpu.multiprocessors);
   };
   if (threads_per_multiprocessor(schedule, gpu) > gpu.max_threads_per_multiprocessor / 2) {
-    for (const int tiles : {2, 4}) {
+    for (const int tiles : {2, 3, 4}) {
       GemvSchedule wider = schedule;
       wider.tiles = tiles;
       const bool one_wave = wanted(wider) <= room_for_blocks(op, wider, gpu);
       if (fits(wider, gpu) && (one_wave || tiles == 2)) schedule = wider;
-      if (one_wave) break;
+      if (one_wave || schedule.rows > kMatrixRows) break;
     }
   }
   schedule.resident_blocks = static_cast<int>(
@@ -116,6 +118,9 @@ std::vector<GemvSchedule> schedule_gpu(const Gemv& op, const GpuLimits& gpu, Fam
     GemvSchedule schedule = base;
     schedule.rows *= multiple;
     schedule.depth = schedule.rows == 1 ? 2 : 1;
+    // With a residual as well, there are not the registers for it.
+    schedule.x_ahead = matrix && op.x_scale && !op.x_residual &&
+                       op.weights.k % (base.layout.step * base.splits) == 0;
     if (!fits(schedule, gpu)) break;
     if (matrix) fill_multiprocessors(op, schedule, gpu);
     classes.push_back(schedule);
@@ -171,10 +176,10 @@ std::vector<GemvSchedule> schedule_gemv(const Gemv& op, const Target& target, Fa
 
 std::string to_string(const GemvSchedule& schedule) {
   return fmt::format(
-      "rows={} tiles={}x{} step={} splits={} depth={} threads={} warp={} blocks={} resident={}",
+      "rows={} tiles={}x{} step={} splits={} depth={}{} threads={} warp={} blocks={} resident={}",
       schedule.rows, schedule.tiles, schedule.layout.tile_channels, schedule.layout.step,
-      schedule.splits, schedule.depth, schedule.threads(), schedule.warp, schedule.blocks(),
-      schedule.resident_blocks);
+      schedule.splits, schedule.depth, schedule.x_ahead ? " x_ahead" : "", schedule.threads(),
+      schedule.warp, schedule.blocks(), schedule.resident_blocks);
 }
 
 }  // namespace kiln

@@ -25,7 +25,10 @@ struct GemvSchedule {
 
   int rows = 1;
   int tiles = 1;
-  int depth = 1;            ///< Steps of weights that a team has in flight.
+  int depth = 1;  ///< Steps of weights that a team has in flight.
+  /// A team prepares the next step's x while its weights are in flight. Needs a depth of 1, and K
+  /// to be whole turns.
+  bool x_ahead = false;
   int resident_blocks = 0;  ///< As in the IR.
 
   int threads() const { return splits * team; }

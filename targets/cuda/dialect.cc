@@ -11,6 +11,14 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 {"bitcast_i32_f32", "f32 bitcast_i32_f32(i32 a) { return __int_as_float(a); }"},
 {"fma_f32", "f32 fma_f32(f32 a, f32 b, f32 c) { return __fmaf_rn(a, b, c); }"},
 {"sqrt_f32", "f32 sqrt_f32(f32 a) { return __fsqrt_rn(a); }"},
+{"reciprocal_f32", R"(f32 reciprocal_f32(f32 a) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(a));
+  return a;
+})"},
+{"reciprocal_sqrt_f32", R"(f32 reciprocal_sqrt_f32(f32 a) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(a));
+  return a;
+})"},
 
 {"convert_f16_f32", R"(f32 convert_f16_f32(u16 a) {
   f32 r;
@@ -69,6 +77,7 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 {"shuffle_xor_f32", "f32 shuffle_xor_f32(f32 a, i32 mask) { return __shfl_xor_sync(~0u, a, mask); }"},
 {"shuffle_xor_u32", "u32 shuffle_xor_u32(u32 a, i32 mask) { return __shfl_xor_sync(~0u, a, mask); }"},
 {"shuffle_xor_i32", "i32 shuffle_xor_i32(i32 a, i32 mask) { return __shfl_xor_sync(~0u, a, mask); }"},
+{"any_in_warp_bool", "bool any_in_warp_bool(bool a) { return __any_sync(~0u, a); }"},
 
 {"matrix_multiply_f16", R"(f32x4 matrix_multiply_f16(u32x4 a, u32x2 b, f32x4 c) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "

@@ -11,12 +11,15 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 {"bitcast_i32_f32", "f32 bitcast_i32_f32(i32 a) { return __builtin_bit_cast(f32, a); }"},
 {"fma_f32", "f32 fma_f32(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }"},
 {"sqrt_f32", "f32 sqrt_f32(f32 a) { return __builtin_sqrtf(a); }"},
+{"reciprocal_f32", "f32 reciprocal_f32(f32 a) { return __builtin_amdgcn_rcpf(a); }"},
+{"reciprocal_sqrt_f32", "f32 reciprocal_sqrt_f32(f32 a) { return __builtin_amdgcn_rsqf(a); }"},
 {"convert_f16_f32", "f32 convert_f16_f32(u16 a) { return __builtin_bit_cast(_Float16, a); }"},
 {"convert_f32_f16", "u16 convert_f32_f16(f32 a) { return __builtin_bit_cast(u16, (_Float16)a); }"},
 {"and_or_u32", "u32 and_or_u32(u32 a, u32 b, u32 c) { return (a & b) | c; }"},
 {"shuffle_xor_f32", "f32 shuffle_xor_f32(f32 a, i32 mask) { return __shfl_xor(a, mask); }"},
 {"shuffle_xor_u32", "u32 shuffle_xor_u32(u32 a, i32 mask) { return __shfl_xor(a, mask); }"},
 {"shuffle_xor_i32", "i32 shuffle_xor_i32(i32 a, i32 mask) { return __shfl_xor(a, mask); }"},
+{"any_in_warp_bool", "bool any_in_warp_bool(bool a) { return __any(a); }"},
 {"load_streaming_u32x4", R"(u32x4 load_streaming_u32x4(const void* p) {
   return __builtin_nontemporal_load((const u32x4*)p);
 })"},

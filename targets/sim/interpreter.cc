@@ -154,6 +154,14 @@ class Interpreter {
               operand(instruction, 0).at(thread ^ instruction.get<Lane>().index);
         }
         return;
+      case Op::AnyInWarp:
+        require_together(threads, warp_size_, "warp");
+        for (const int thread : threads) {
+          const auto warp =
+              operand(instruction, 0).all().subspan(thread - thread % warp_size_, warp_size_);
+          values_[instruction.result].at(thread) = std::ranges::max(warp);
+        }
+        return;
       case Op::MatrixMultiply:
         require_together(threads, warp_size_, "warp");
         for (std::size_t i = 0; i < threads.size(); i += warp_size_) {

@@ -81,10 +81,6 @@ inline Words map_words(const Device& device, int lanes, std::vector<Words> input
   return output;
 }
 
-inline ir::Value reinterpret(ir::Value value, ir::Scalar scalar) {
-  return bitcast(value, value.type.with(scalar));
-}
-
 /// How many instructions of `kernel` are an `op`.
 inline int count_of(ir::Op op, const ir::Kernel& kernel) {
   int count = 0;

@@ -30,9 +30,9 @@ Scaling GemvBlock::load_scaling(int tile, const Operand& group, const Operand& c
   return weights.load_scaling(tile_index(*this, tile), group, channel, channels);
 }
 
-std::vector<Var> GemvBlock::accumulators(const std::string& name, int count, int lanes) const {
+std::vector<Var> GemvBlock::accumulators(const std::string& name, int count, Type type) const {
   std::vector<Var> variables(count);
-  for (Var& variable : variables) variable = b.variable(name, b.constant({Scalar::F32, lanes}, 0));
+  for (Var& variable : variables) variable = b.variable(name, b.constant(type, 0));
   return variables;
 }
 

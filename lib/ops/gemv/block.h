@@ -21,8 +21,8 @@ struct GemvBlock {
   ir::Value load_codes(int tile, ir::Value step, const ir::Operand& word, int words) const;
   Scaling load_scaling(int tile, const ir::Operand& group, const ir::Operand& channel,
                        int channels) const;
-  /// `count` f32 variables of `lanes` lanes, set to 0.
-  std::vector<ir::Var> accumulators(const std::string& name, int count, int lanes) const;
+  /// `count` variables, set to 0.
+  std::vector<ir::Var> accumulators(const std::string& name, int count, ir::Type type) const;
   /// An f32 array that all threads of the block see.
   ir::Array common_array(const std::string& name, std::int64_t size) const;
 

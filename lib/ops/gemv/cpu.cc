@@ -44,7 +44,8 @@ Kernel cpu_gemv(const Gemv& op, const GemvSchedule& schedule) {
   const int codes = layout.codes_per_word();
 
   const Array staged = b.allocate("staged", Space::Private, Scalar::F32, rows * layout.step);
-  const std::vector<Var> totals = block.accumulators("total", schedule.tiles * rows, lanes);
+  const std::vector<Var> totals =
+      block.accumulators("total", schedule.tiles * rows, {Scalar::F32, lanes});
 
   b.loop(layout.steps(), [&](Value step) {
     for (int row = 0; row < rows; ++row) stage_x(block, prologue, row, step, staged);
@@ -53,7 +54,8 @@ Kernel cpu_gemv(const Gemv& op, const GemvSchedule& schedule) {
       scalings[tile] = block.load_scaling(tile, block.weights.group_of(step, 0), 0, lanes);
     }
 
-    const std::vector<Var> sums = block.accumulators("sum", schedule.tiles * rows, lanes);
+    const std::vector<Var> sums =
+        block.accumulators("sum", schedule.tiles * rows, {Scalar::F32, lanes});
     b.loop(layout.step / codes, [&](Value word) {
       std::vector<Value> words(schedule.tiles);
       for (int tile = 0; tile < schedule.tiles; ++tile) {

@@ -1,5 +1,7 @@
 #include "lib/ops/gemv/epilogue.h"
 
+#include <algorithm>
+
 #include "lib/ops/formula.h"
 #include "lib/ops/formula_inputs.h"
 
@@ -11,6 +13,9 @@ Epilogue::Epilogue(const GemvBlock& block)
     : block_(block),
       inputs_(block.op.activation ? input_count(*block.op.activation) : 1),
       cols_(block.schedule.channels() / inputs_),
+      at_once_(block.schedule.family == Family::TensorCore
+                   ? std::clamp(block.schedule.rows * cols_ / block.schedule.threads(), 1, 2)
+                   : 1),
       sums_(block.common_array("sums", block.schedule.sums_size())) {
   if (block.op.residual && block.schedule.rows * cols_ <= block.schedule.threads()) {
     residual_ = load_residual(block.b.thread_index());
@@ -25,34 +30,42 @@ void Epilogue::put_sums(const Operand& split, const Operand& row, const Operand&
 void Epilogue::finish(const Norm& norm) const {
   Builder& b = block_.b;
   const Gemv& op = block_.op;
-  const auto compute = [&](Value output) {
-    const Value row = output / cols_;
-    std::vector<Value> values(inputs_);
-    for (int i = 0; i < inputs_; ++i) {
-      const int side = op.activation ? side_of(*op.activation, i) : 0;
-      const Value channel = output % cols_ * inputs_ + side;
-      values[i] = total(row, channel) * norm.factor(row);
-      if (op.bias) {
-        const Value packed = column_of(output) * inputs_ + side;
-        values[i] =
-            values[i] +
-            convert(block_.bias.load(block_.schedule.layout.source_channel(packed)), Scalar::F32);
-      }
-    }
-    Value result =
-        op.activation ? evaluate(*op.activation, values, block_.formula_parameters) : values[0];
-    if (op.residual) {
-      result = result + convert(residual_ ? *residual_ : load_residual(output), Scalar::F32);
-    }
-    block_.y.store((block_.first_row + row) * block_.y_stride + column_of(output),
-                   convert(result, block_.y.element));
-  };
-
+  const int threads = block_.schedule.threads();
   b.barrier();
-  b.loop(b.thread_index(), block_.live_rows * cols_, {.step = block_.schedule.threads()},
-         [&](Value output) {
-           b.when(column_of(output) < op.output_cols(), [&] { compute(output); });
-         });
+  const Loop by_rounds{.step = threads * at_once_};
+  b.loop(b.thread_index(), block_.live_rows * cols_, by_rounds, [&](Value first) {
+    // All are computed before any is stored, so that their latencies overlap.
+    std::vector<Value> results(at_once_);
+    for (int i = 0; i < at_once_; ++i) results[i] = compute(first + i * threads, norm);
+    for (int i = 0; i < at_once_; ++i) {
+      const Value output = first + i * threads;
+      const Value col = b.block_index(Axis::X) * cols_ + output % cols_;
+      b.when((output / cols_ < block_.live_rows) & (col < op.output_cols()), [&] {
+        block_.y.store((block_.first_row + output / cols_) * block_.y_stride + col, results[i]);
+      });
+    }
+  });
+}
+
+Value Epilogue::compute(Value output, const Norm& norm) const {
+  const Gemv& op = block_.op;
+  const Value row = row_of(output);
+  std::vector<Value> values(inputs_);
+  for (int i = 0; i < inputs_; ++i) {
+    const int side = op.activation ? side_of(*op.activation, i) : 0;
+    values[i] = total(row, output % cols_ * inputs_ + side) * norm.factor(row);
+    if (op.bias) {
+      const Value channel =
+          block_.schedule.layout.source_channel(column_of(output) * inputs_ + side);
+      values[i] = values[i] + convert(block_.bias.load(channel), Scalar::F32);
+    }
+  }
+  Value result =
+      op.activation ? evaluate(*op.activation, values, block_.formula_parameters) : values[0];
+  if (op.residual) {
+    result = result + convert(residual_ ? *residual_ : load_residual(output), Scalar::F32);
+  }
+  return convert(result, block_.y.element);
 }
 
 Value Epilogue::sums_index(const Operand& split, const Operand& row, const Operand& channel) const {
@@ -68,15 +81,15 @@ Value Epilogue::total(Value row, Value channel) const {
   return sum.get();
 }
 
+Value Epilogue::row_of(Value output) const { return min(output / cols_, block_.live_rows - 1); }
+
 Value Epilogue::column_of(Value output) const {
-  return block_.b.block_index(Axis::X) * cols_ + output % cols_;
+  return min(block_.b.block_index(Axis::X) * cols_ + output % cols_, block_.op.output_cols() - 1);
 }
 
-// A thread without an output loads another's, and drops it.
 Value Epilogue::load_residual(Value output) const {
-  const Value row = block_.first_row + min(output / cols_, block_.live_rows - 1);
-  return block_.residual.load(row * block_.residual_stride +
-                              min(column_of(output), block_.op.output_cols() - 1));
+  return block_.residual.load((block_.first_row + row_of(output)) * block_.residual_stride +
+                              column_of(output));
 }
 
 }  // namespace kiln::ops

@@ -23,12 +23,17 @@ class Epilogue {
   ir::Value sums_index(const ir::Operand& split, const ir::Operand& row,
                        const ir::Operand& channel) const;
   ir::Value total(ir::Value row, ir::Value channel) const;
+
+  // Outputs are numbered row by row. One past the end of y repeats the last row or column.
+  ir::Value compute(ir::Value output, const Norm& norm) const;
+  ir::Value row_of(ir::Value output) const;
   ir::Value column_of(ir::Value output) const;
   ir::Value load_residual(ir::Value output) const;
 
   const GemvBlock& block_;
-  int inputs_;  // Channels for each output.
-  int cols_;    // Outputs in each of the block's rows.
+  int inputs_;   // Channels for each output.
+  int cols_;     // Outputs in each of the block's rows.
+  int at_once_;  // Outputs that a thread computes side by side.
   ir::Array sums_;
   std::optional<ir::Value> residual_;  // If no thread has more than one output.
 };

@@ -19,7 +19,7 @@ Value sum_of_squares(const GemvBlock& block, const Prologue& prologue, Value row
       on_cpu ? block.schedule.layout.tile_channels : kVectorBytes / Type(block.x.element).bytes();
   const int stride = warp * count;
 
-  const Var sum = block.accumulators("squares", 1, count)[0];
+  const Var sum = block.accumulators("squares", 1, {Scalar::F32, count})[0];
   const auto add = [&](std::int64_t begin, std::int64_t end, int loads, XAccess access) {
     if (begin == end) return;
     b.loop(begin, end, {.step = loads * stride}, [&](Value first) {
@@ -70,7 +70,8 @@ Value Norm::factor(Value row) const {
   Value sum = squares_->load(row);
   for (int part = 1; part < parts_; ++part)
     sum = sum + squares_->load(row + part * block_.schedule.rows);
-  return block_.alpha / sqrt(sum / block_.op.weights.k + block_.epsilon);
+  return block_.alpha *
+         reciprocal_sqrt(fma(sum, 1 / static_cast<double>(block_.op.weights.k), block_.epsilon));
 }
 
 }  // namespace kiln::ops

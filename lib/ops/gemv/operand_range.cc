@@ -8,21 +8,19 @@ namespace {
 
 using namespace ir;
 
-// The largest operand must lie between these: a few bits above f16's subnormals, and finite.
-constexpr double kSmallestPeak = 0x1p-11;
+// The largest operand must be finite, and a few bits above f16's subnormals.
 constexpr double kLargestPeak = 65504;
+constexpr double kSmallestPeak = 0x1p-11;
+constexpr std::uint32_t kLargeEnoughBits = 0x70007000;  // Smaller operands have none of these.
 
 }  // namespace
 
-// An infinite operand makes `products` infinite or NaN. With all operands below the smallest peak,
-// the Cauchy-Schwarz inequality bounds it; the factor of 2 covers rounding.
-Value may_be_out_of_range(Value squares, Value products, std::int64_t count) {
-  const double least = 2 * kSmallestPeak * kSmallestPeak * static_cast<double>(count);
-  const Value too_small = products * products < squares * least;
-  const Value finite = abs(products) < 0x1p127;
-  const Value zero = squares.builder->constant(Scalar::U32, 0);
-  const Value doubt = select(finite, select(too_small, 1, zero), 1);
-  return reduce_threads(doubt, 32, std::bit_or{}) > 0;
+// An infinite operand leaves no channel of its row finite. A row of zeros is in range.
+Value may_be_out_of_range(Value operand_bits, Value squares, Value totals) {
+  const Value too_small = equal(operand_bits & kLargeEnoughBits, 0) & (squares > 0);
+  const Value size = reduce_lanes(abs(totals), std::plus{});
+  const Value not_finite = reinterpret(size, Scalar::U32) > 0x7f7fffff;
+  return any_in_warp(too_small | not_finite);
 }
 
 Value range_factor(const Team& team, const Prologue& prologue, Value row, int span) {
@@ -36,9 +34,9 @@ Value range_factor(const Team& team, const Prologue& prologue, Value row, int sp
   const Value peak = reduce_threads(largest.get(), 4, larger);
   // Takes the peak to between 2^14 and 2^15.
   const Value factor = reinterpret(
-      ((2 * 127 + 14) << 23) - (reinterpret(peak, Scalar::U32) & 0x7f800000), Scalar::F32);
-  const Value overflows = round_to(peak, Scalar::F16) > kLargestPeak;
-  return select(overflows | ((peak > 0) & (peak < kSmallestPeak)), factor, 1);
+      ((2 * 127 + 14U) << 23) - (reinterpret(peak, Scalar::U32) & 0x7f800000), Scalar::F32);
+  const Value rounded = round_to(peak, Scalar::F16);
+  return select((rounded > kLargestPeak) | ((peak > 0) & (rounded < kSmallestPeak)), factor, 1);
 }
 
 }  // namespace kiln::ops

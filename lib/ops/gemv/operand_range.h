@@ -8,9 +8,9 @@
 
 namespace kiln::ops {
 
-/// Whether some row of the warp may have left the range, given the sums of `h * h` and of
-/// `h * operand` over `count` columns. A thread without a row passes zeros.
-ir::Value may_be_out_of_range(ir::Value squares, ir::Value products, std::int64_t count);
+/// Whether some row of the warp may have left the range. `operand_bits` is the OR of a thread's
+/// pairs of operands, `squares` its row's sum of `h * h` or else 0, and `totals` any channel's.
+ir::Value may_be_out_of_range(ir::Value operand_bits, ir::Value squares, ir::Value totals);
 
 /// The power of two that brings the team's operands of a row into range. It is 1 if they are in
 /// range already, so that a row's bits do not depend on the rows beside it. Each of four

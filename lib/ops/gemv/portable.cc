@@ -20,7 +20,7 @@ Kernel portable_gemv(const Gemv& op, const GemvSchedule& schedule) {
   const int rows = schedule.rows;
   const int span = 16 / Type(block.x.element).bytes();
 
-  const std::vector<Var> totals = block.accumulators("total", schedule.tiles * rows, 1);
+  const std::vector<Var> totals = block.accumulators("total", schedule.tiles * rows, Scalar::F32);
   const std::vector<Value> x_rows = prologue.rows();
 
   // The vectors of a step: [k / span][row].

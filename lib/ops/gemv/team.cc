@@ -82,14 +82,22 @@ void Team::walk_pipelined(const Prologue& prologue, const StepWork& work) const 
   const int depth = static_cast<int>(ring_.size());
   const std::int64_t rounds = std::max<std::int64_t>(whole_turns / depth - 1, 0);
 
+  const auto gather = [&](Value step, bool clipped) {
+    return work.gather_x(x_loader(prologue, step, {.aligned = true, .clipped = clipped}));
+  };
+  std::vector<Var> next_x;
+  if (schedule.x_ahead) {
+    for (const Value& x : gather(step_at(0), false)) next_x.push_back(b.variable("next_x", x));
+  }
   const auto take_turn = [&](const std::vector<Slot>& slots, Value step, bool clipped,
                              std::optional<Value> refill) {
-    const std::vector<Value> x =
-        work.gather_x(x_loader(prologue, step, {.aligned = true, .clipped = clipped}));
-    for (int tile = 0; tile < schedule.tiles; ++tile) {
-      work.multiply(tile, slots[tile].get(), x);
-      if (refill) slots[tile].set(fetch(tile, *refill));
-    }
+    std::vector<Value> x = schedule.x_ahead ? std::vector<Value>() : gather(step, clipped);
+    for (const Var& each : next_x) x.push_back(each.get());
+    for (int tile = 0; tile < schedule.tiles; ++tile) work.multiply(tile, slots[tile].get(), x);
+    if (!refill) return;
+    if (schedule.x_ahead) x = gather(*refill, false);
+    for (int tile = 0; tile < schedule.tiles; ++tile) slots[tile].set(fetch(tile, *refill));
+    for (std::size_t i = 0; i < next_x.size(); ++i) next_x[i].set(x[i]);
   };
 
   if (rounds > 0) {

@@ -11,6 +11,7 @@
 #include "lib/ops/gemv/kernels.h"
 #include "lib/ops/gemv/operand_range.h"
 #include "lib/ops/gemv/team.h"
+#include "lib/ops/reduce.h"
 
 namespace kiln::ops {
 namespace {
@@ -38,7 +39,8 @@ class TensorCoreWriter {
   void write() const {
     team_.walk(prologue_, work([&](int batch, const XVector& x) {
                  const Value operand = x.scaled_in_pairs();
-                 if (block_.op.rms_norm || guarded_) add_moments(batch, x.h, operand);
+                 if (block_.op.rms_norm || guarded_) add_squares(batch, x.h);
+                 if (guarded_) add_bits(batch, operand);
                  return operand;
                }));
     if (guarded_) b_.when(is_in_doubt(), [&] { walk_in_range(); });
@@ -107,30 +109,33 @@ class TensorCoreWriter {
     return bitcast(concat(pairs), {dtype_, 8});
   }
 
-  // With h above `operand` as A and h as B, the two diagonals of the product are each row's sums of
-  // `h * h` and of `operand * h`.
-  void add_moments(int batch, Value h, Value operand) const {
-    const Type words = storage_of(h.type);
-    for (int i = 0; i < words.lanes; i += 2) {
-      const Value top = bitcast(h, words);
-      const Value bottom = bitcast(operand, words);
-      const Value a = concat(std::vector{top[i], bottom[i], top[i + 1], bottom[i + 1]});
-      moments_[batch].set(
-          matrix_multiply(bitcast(a, {dtype_, 8}), pick(h, {i, i + 1}), moments_[batch].get()));
+  // With h as both A and B, the diagonal of the product is each row's sum of squares.
+  void add_squares(int batch, Value h) const {
+    const Value words = bitcast(h, storage_of(h.type));
+    const Value zero = b_.constant(Scalar::U32, 0);
+    const Var& sums = squares_[batch];
+    for (int i = 0; i < words.type.lanes; i += 2) {
+      const Value a = concat(std::vector{words[i], zero, words[i + 1], zero});
+      sums.set(matrix_multiply(bitcast(a, {dtype_, 8}), pick(h, {i, i + 1}), sums.get()));
     }
   }
 
-  // Diagonal `which` of `add_moments` in the threads that hold it, else 0.
-  Value moment(int batch, int which) const {
-    const Value sums = moments_[batch].get();
-    return select(on_diagonal_, select(equal(g_ % 2, 0), sums[2 * which], sums[2 * which + 1]), 0);
+  // That diagonal in the threads that hold it, else 0.
+  Value squares_of(int batch) const {
+    const Value sums = squares_[batch].get();
+    return select(on_diagonal_, select(equal(g_ % 2, 0), sums[0], sums[1]), 0);
+  }
+
+  void add_bits(int batch, Value operand) const {
+    const Value words = bitcast(operand, storage_of(operand.type));
+    operand_bits_[batch].set(operand_bits_[batch].get() | reduce_lanes(words, std::bit_or{}));
   }
 
   Value is_in_doubt() const {
-    const std::int64_t count = block_.schedule.turns() * layout_.step;
     Value doubt = b_.constant(Scalar::Bool, 0);
     for (int batch = 0; batch < batches_; ++batch) {
-      doubt = doubt | may_be_out_of_range(moment(batch, 0), moment(batch, 1), count);
+      doubt = doubt | may_be_out_of_range(operand_bits_[batch].get(), squares_of(batch),
+                                          totals_[batch].get());
     }
     return doubt;
   }
@@ -169,7 +174,7 @@ class TensorCoreWriter {
     }
     for (int batch = 0; batch < batches_ && block_.op.rms_norm; ++batch) {
       b_.when(on_diagonal_,
-              [&] { norm_.put(team_.split(), batch * kColumns + g_, moment(batch, 0)); });
+              [&] { norm_.put(team_.split(), batch * kColumns + g_, squares_of(batch)); });
     }
   }
 
@@ -190,8 +195,10 @@ class TensorCoreWriter {
   Value q_ = team_.lane() % 4;
   Value on_diagonal_ = equal(q_, g_ / 2);
   std::vector<Value> x_rows_ = prologue_.rows(g_, kColumns);
-  std::vector<Var> totals_ = block_.accumulators("total", block_.schedule.tiles* batches_, 4);
-  std::vector<Var> moments_ = block_.accumulators("moments", batches_, 4);
+  std::vector<Var> totals_ =
+      block_.accumulators("total", block_.schedule.tiles* batches_, {Scalar::F32, 4});
+  std::vector<Var> squares_ = block_.accumulators("squares", batches_, {Scalar::F32, 4});
+  std::vector<Var> operand_bits_ = block_.accumulators("operand_bits", batches_, Scalar::U32);
 };
 
 }  // namespace

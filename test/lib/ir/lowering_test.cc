@@ -18,7 +18,6 @@ namespace kiln::ir {
 namespace {
 
 using enum Scalar;
-using test::reinterpret;
 using test::Words;
 
 float widen(Scalar half, std::uint16_t bits) {

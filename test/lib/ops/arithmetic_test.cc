@@ -33,7 +33,7 @@ class Math : public test::OnDevice {
     Words words(inputs.size());
     std::memcpy(words.data(), inputs.data(), inputs.size() * sizeof(float));
     words = test::map_words(device(), 4, {words},
-                            [&](auto x) { return function(test::reinterpret(x[0], F32)); });
+                            [&](auto x) { return function(reinterpret(x[0], F32)); });
     std::vector<float> results(words.size());
     std::memcpy(results.data(), words.data(), words.size() * sizeof(float));
     return results;
@@ -118,7 +118,8 @@ void check_decoder(const Device& device, ir::Scalar scalar, int bits, bool zero_
   }
 
   const Words results = test::map_words(device, scalar == F32 ? 4 : 1, {words, zeros}, [&](auto x) {
-    const Decoder decoder{.bits = bits,
+    const WeightFormat format{.bits = bits};
+    const Decoder decoder{.format = format,
                           .zero = zero_point ? std::optional(convert(x[1], U8)) : std::nullopt};
     return scalar == F32 ? decoder.single(x[0], index) : decoder.pair(x[0], index, scalar);
   });

@@ -153,7 +153,7 @@ TEST(Schedule, SizeClassesShareTheOrderOfSummation) {
   const auto order_of = [](const GemvSchedule& schedule) {
     const WeightLayout& layout = schedule.layout;
     return std::tuple(schedule.splits, layout.order, layout.tile_channels, layout.step,
-                      layout.load_words, layout.size());
+                      layout.load_words, layout.bounds().back());
   };
   for_each_family([&](const Target& target, Family family) {
     for (const Gemv& op : llama_gemvs()) {
@@ -182,7 +182,7 @@ TEST(Schedule, ABoundOnRowsOnlyDropsTheLargerClasses) {
 TEST(Schedule, PackingAddsAtMostTwoPercentToLlamaWeights) {
   for_each_family([](const Target& target, Family family) {
     for (const Gemv& op : llama_gemvs()) {
-      EXPECT_LE(ops::weight_layout(op, target, {.family = family}).size(),
+      EXPECT_LE(ops::weight_layout(op, target, {.family = family}).bounds().back(),
                 op.weights.bytes() * 102 / 100)
           << op.weights.n << " x " << op.weights.k;
     }
