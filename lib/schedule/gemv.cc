@@ -95,7 +95,7 @@ void fill_multiprocessors(const Gemv& op, GemvSchedule& schedule, const GpuLimit
     return ceil_div(each.blocks(), gpu.multiprocessors);
   };
   if (threads_per_multiprocessor(schedule, gpu) > gpu.max_threads_per_multiprocessor / 2) {
-    for (const int tiles : {2, 3, 4}) {
+    for (const int tiles : {2, 4}) {
       GemvSchedule wider = schedule;
       wider.tiles = tiles;
       const bool one_wave = wanted(wider) <= room_for_blocks(op, wider, gpu);
