@@ -75,7 +75,7 @@ std::int64_t room_for_blocks(const Gemv& op, const GemvSchedule& schedule, const
   constexpr int kLeastPerBatch = 64;
   const WeightLayout& layout = schedule.layout;
   const int batches = schedule.rows / kMatrixRows;
-  const int x = layout.step / 8 * (batches + (op.x_scale || op.x_residual ? 1 : 0));
+  const int x = layout.step / 8 * (batches + (op.x_residual ? 1 : 0));
   const int per_run = 1 + (layout.has_zeros() ? 1 : 0) + (layout.has_offsets() ? 2 : 0);
   const int slot = layout.step_words() / schedule.team + layout.step / layout.run() * per_run;
   const int registers =

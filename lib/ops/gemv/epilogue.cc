@@ -16,11 +16,7 @@ Epilogue::Epilogue(const GemvBlock& block)
       at_once_(block.schedule.family == Family::TensorCore
                    ? std::clamp(block.schedule.rows * cols_ / block.schedule.threads(), 1, 2)
                    : 1),
-      sums_(block.common_array("sums", block.schedule.sums_size())) {
-  if (block.op.residual && block.schedule.rows * cols_ <= block.schedule.threads()) {
-    residual_ = load_residual(block.b.thread_index());
-  }
-}
+      sums_(block.common_array("sums", block.schedule.sums_size())) {}
 
 void Epilogue::put_sums(const Operand& split, const Operand& row, const Operand& channel,
                         Value sums) const {
@@ -63,7 +59,8 @@ Value Epilogue::compute(Value output, const Norm& norm) const {
   Value result =
       op.activation ? evaluate(*op.activation, values, block_.formula_parameters) : values[0];
   if (op.residual) {
-    result = result + convert(residual_ ? *residual_ : load_residual(output), Scalar::F32);
+    const Value index = (block_.first_row + row) * block_.residual_stride + column_of(output);
+    result = result + convert(block_.residual.load(index), Scalar::F32);
   }
   return convert(result, block_.y.element);
 }
@@ -85,11 +82,6 @@ Value Epilogue::row_of(Value output) const { return min(output / cols_, block_.l
 
 Value Epilogue::column_of(Value output) const {
   return min(block_.b.block_index(Axis::X) * cols_ + output % cols_, block_.op.output_cols() - 1);
-}
-
-Value Epilogue::load_residual(Value output) const {
-  return block_.residual.load((block_.first_row + row_of(output)) * block_.residual_stride +
-                              column_of(output));
 }
 
 }  // namespace kiln::ops

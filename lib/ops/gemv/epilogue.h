@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "lib/ops/gemv/block.h"
 #include "lib/ops/gemv/norm.h"
 
@@ -10,7 +8,6 @@ namespace kiln::ops {
 /// All that happens to the sums on their way to y.
 class Epilogue {
  public:
-  /// Make it before the walk along K, which then hides the latency of its loads.
   explicit Epilogue(const GemvBlock& block);
 
   /// Hands over a team's totals for adjacent channels of one row.
@@ -28,14 +25,12 @@ class Epilogue {
   ir::Value compute(ir::Value output, const Norm& norm) const;
   ir::Value row_of(ir::Value output) const;
   ir::Value column_of(ir::Value output) const;
-  ir::Value load_residual(ir::Value output) const;
 
   const GemvBlock& block_;
   int inputs_;   // Channels for each output.
   int cols_;     // Outputs in each of the block's rows.
   int at_once_;  // Outputs that a thread computes side by side.
   ir::Array sums_;
-  std::optional<ir::Value> residual_;  // If no thread has more than one output.
 };
 
 }  // namespace kiln::ops

@@ -8,10 +8,10 @@ namespace {
 
 using namespace ir;
 
-// The largest operand must be finite, and a few bits above f16's subnormals.
+// The largest operand must be finite, and well above f16's subnormals.
 constexpr double kLargestPeak = 65504;
-constexpr double kSmallestPeak = 0x1p-11;
-constexpr std::uint32_t kLargeEnoughBits = 0x70007000;  // Smaller operands have none of these.
+constexpr double kSmallestPeak = 0x1p-7;
+constexpr std::uint32_t kLargeEnoughBits = 0x60006000;  // Smaller operands have none of these.
 
 }  // namespace
 
@@ -26,9 +26,10 @@ Value may_be_out_of_range(Value operand_bits, Value squares, Value totals) {
 Value range_factor(const Team& team, const Prologue& prologue, Value row, int span) {
   Builder& b = *row.builder;
   const Var largest = b.variable("largest", b.constant(Scalar::F32, 0));
-  team.for_each_step(prologue, [&](Value /*step*/, const LoadX& load_x) {
+  team.for_each_step([&](Value step, XAccess access) {
     b.loop(team.lane() % 4 * span, team.step(), {.step = 4 * span}, [&](Value k) {
-      largest.set(larger(largest.get(), reduce_lanes(abs(load_x(row, k, span).scaled()), larger)));
+      const Value operands = prologue.load(row, step * team.step() + k, span, access).scaled();
+      largest.set(larger(largest.get(), reduce_lanes(abs(operands), larger)));
     });
   });
   const Value peak = reduce_threads(largest.get(), 4, larger);

@@ -1,6 +1,8 @@
 // Needs only f32 arithmetic, shared memory and a barrier, so it runs with warps of any width or
 // none. A team has a thread for each channel of a tile, and all of them load the same x.
 
+#include <algorithm>
+
 #include "lib/ops/gemv/epilogue.h"
 #include "lib/ops/gemv/kernels.h"
 #include "lib/ops/gemv/team.h"
@@ -24,11 +26,13 @@ Kernel portable_gemv(const Gemv& op, const GemvSchedule& schedule) {
   const std::vector<Value> x_rows = prologue.rows();
 
   // The vectors of a step: [k / span][row].
-  const auto gather_x = [&](const LoadX& load_x) {
-    std::vector<Value> vectors;
-    for (int k = 0; k < layout.step; k += span) {
-      for (const Value& x_row : x_rows) vectors.push_back(load_x(x_row, k, span).scaled());
-    }
+  std::vector<XRequest> requests;
+  for (int k = 0; k < layout.step; k += span) {
+    for (const Value& row : x_rows) requests.push_back({row, b.constant(Scalar::I32, k), span});
+  }
+  const auto prepare = [](std::span<const XVector> x) {
+    std::vector<Value> vectors(x.size());
+    std::ranges::transform(x, vectors.begin(), &XVector::scaled);
     return vectors;
   };
   const auto multiply = [&](int tile, const TileWeights& weights, std::span<const Value> x) {
@@ -50,7 +54,7 @@ Kernel portable_gemv(const Gemv& op, const GemvSchedule& schedule) {
       }
     }
   };
-  team.walk(prologue, {gather_x, multiply});
+  team.walk(prologue, {requests, prepare, multiply});
 
   for (int i = 0; i < std::ssize(totals); ++i) {
     epilogue.put_sums(team.split(), i % rows, i / rows * layout.tile_channels + team.channel(),

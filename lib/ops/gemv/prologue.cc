@@ -63,24 +63,28 @@ Columns ordered_columns(const GemvBlock& block, Value k, int count, XAccess acce
   };
 }
 
-Value sum_of(const GemvBlock& block, Value row, const Columns& columns) {
-  const Value x = columns(block.x, row * block.x_stride);
-  if (!block.op.x_residual) return x;
-  const Value residual = columns(block.x_residual, row * block.x_residual_stride);
-  if (block.schedule.family == Family::TensorCore && x.type.is_vector()) {
-    return in_pairs(x, residual, std::plus{});
-  }
-  return convert(convert(x, Scalar::F32) + convert(residual, Scalar::F32), x.type.scalar);
+XVector load_summands(const GemvBlock& block, Value row, const Columns& columns) {
+  XVector loaded{columns(block.x, row * block.x_stride)};
+  if (block.op.x_residual)
+    loaded.residual = columns(block.x_residual, row * block.x_residual_stride);
+  return loaded;
 }
 
 }  // namespace
 
-Value XVector::scaled() const {
-  return scale ? convert(h, Scalar::F32) * convert(*scale, Scalar::F32) : h;
+Value XVector::sum() const {
+  if (!residual) return x;
+  return convert(convert(x, Scalar::F32) + convert(*residual, Scalar::F32), x.type.scalar);
 }
 
+Value XVector::scaled() const {
+  return scale ? convert(sum(), Scalar::F32) * convert(*scale, Scalar::F32) : sum();
+}
+
+Value XVector::sum_in_pairs() const { return residual ? in_pairs(x, *residual, std::plus{}) : x; }
+
 Value XVector::scaled_in_pairs() const {
-  return scale ? in_pairs(h, *scale, std::multiplies{}) : h;
+  return scale ? in_pairs(sum_in_pairs(), *scale, std::multiplies{}) : sum_in_pairs();
 }
 
 Prologue::Prologue(const GemvBlock& block) : block_(block) {
@@ -108,13 +112,13 @@ Value Prologue::is_aligned() const {
 }
 
 Value Prologue::load_sum(Value row, Value k, int count, XAccess access) const {
-  return sum_of(block_, row, adjacent_columns(block_, k, count, access));
+  return load_summands(block_, row, adjacent_columns(block_, k, count, access)).sum();
 }
 
 XVector Prologue::load(Value row, Value k, int count, XAccess access) const {
   const auto columns_of = block_.op.weights.format.ordered ? ordered_columns : adjacent_columns;
   const Columns columns = columns_of(block_, k, count, access);
-  XVector x{sum_of(block_, row, columns)};
+  XVector x = load_summands(block_, row, columns);
   if (block_.op.x_scale) x.scale = columns(block_.x_scale, 0);
   return x;
 }

@@ -13,15 +13,20 @@ struct XAccess {
   bool clipped = false;  ///< It may reach past K, where x is 0.
 };
 
-/// A stretch of one row, in x's dtype. A factor that is the same for the whole row, as the norm's
-/// is, waits for the epilogue.
+/// A stretch of one row as it was loaded. A factor that is the same for the whole row, as the
+/// norm's is, waits for the epilogue.
 struct XVector {
-  ir::Value h;  ///< x plus its residual.
+  ir::Value x;
+  std::optional<ir::Value> residual{};
   std::optional<ir::Value> scale{};
 
-  /// `h * scale` in f32, or just h.
+  /// x plus its residual, in x's dtype.
+  ir::Value sum() const;
+  /// The sum times its scale in f32, or just the sum.
   ir::Value scaled() const;
-  /// The same in x's dtype, for a target with packed arithmetic.
+
+  // The same in x's dtype, for a target with packed arithmetic.
+  ir::Value sum_in_pairs() const;
   ir::Value scaled_in_pairs() const;
 };
 
@@ -37,7 +42,7 @@ class Prologue {
 
   // `k` is a multiple of `count`.
 
-  /// h in columns `[k, k + count)`.
+  /// x plus its residual in columns `[k, k + count)`.
   ir::Value load_sum(ir::Value row, ir::Value k, int count, XAccess access) const;
   /// What multiplies the weights' columns `[k, k + count)`, which may be in another order.
   XVector load(ir::Value row, ir::Value k, int count, XAccess access) const;

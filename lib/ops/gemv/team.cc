@@ -8,13 +8,19 @@ namespace {
 using namespace ir;
 
 template <typename Function>
-void for_each_value(TileWeights& weights, const Function& function) {
-  for (Value& load : weights.loads) function(load);
-  for (Scaling& run : weights.runs) {
-    function(run.scales);
-    if (run.zeros) function(*run.zeros);
-    if (run.offsets) function(*run.offsets);
+void for_each_value(std::vector<TileWeights>& tiles, const Function& function) {
+  for (TileWeights& tile : tiles) {
+    for (Value& load : tile.loads) function(load);
+    for (Scaling& run : tile.runs) {
+      function(run.scales);
+      if (run.zeros) function(*run.zeros);
+      if (run.offsets) function(*run.offsets);
+    }
   }
+}
+
+void multiply(const StepWork& work, std::span<const Value> x, std::span<const TileWeights> tiles) {
+  for (int tile = 0; tile < std::ssize(tiles); ++tile) work.multiply(tile, tiles[tile], x);
 }
 
 }  // namespace
@@ -29,20 +35,20 @@ Decoder TileWeights::decoder(const WeightFormat& format, int run, int channel) c
   return {format, zeros ? std::optional((*zeros)[channel]) : std::nullopt};
 }
 
-Team::Slot::Slot(Builder& builder, TileWeights first) : shape_(std::move(first)) {
+Team::Slot::Slot(Builder& builder, std::vector<TileWeights> first) : shape_(std::move(first)) {
   for_each_value(shape_, [&](Value value) { variables_.push_back(builder.variable("w", value)); });
 }
 
-void Team::Slot::set(TileWeights weights) const {
+void Team::Slot::set(std::vector<TileWeights> tiles) const {
   auto variable = variables_.begin();
-  for_each_value(weights, [&](Value value) { (variable++)->set(value); });
+  for_each_value(tiles, [&](Value value) { (variable++)->set(value); });
 }
 
-TileWeights Team::Slot::get() const {
-  TileWeights weights = shape_;
+std::vector<TileWeights> Team::Slot::get() const {
+  std::vector<TileWeights> tiles = shape_;
   auto variable = variables_.begin();
-  for_each_value(weights, [&](Value& value) { value = (variable++)->get(); });
-  return weights;
+  for_each_value(tiles, [&](Value& value) { value = (variable++)->get(); });
+  return tiles;
 }
 
 Team::Team(const GemvBlock& block, int channels, int threads_per_channel)
@@ -55,11 +61,8 @@ Team::Team(const GemvBlock& block, int channels, int threads_per_channel)
   for (int tile = 0; tile < schedule.tiles && schedule.layout.groups() == 1; ++tile) {
     whole_row_.push_back(block.load_scaling(tile, 0, channel_, channels));
   }
-  ring_.resize(std::min<std::int64_t>(schedule.depth, schedule.turns()));
-  for (int turn = 0; turn < std::ssize(ring_); ++turn) {
-    for (int tile = 0; tile < schedule.tiles; ++tile) {
-      ring_[turn].emplace_back(block.b, fetch(tile, step_to_fetch(turn)));
-    }
+  for (int turn = 0; turn < schedule.depth && turn < schedule.turns(); ++turn) {
+    ring_.emplace_back(block.b, fetch(step_to_fetch(turn)));
   }
 }
 
@@ -82,21 +85,21 @@ void Team::walk_pipelined(const Prologue& prologue, const StepWork& work) const 
   const int depth = static_cast<int>(ring_.size());
   const std::int64_t rounds = std::max<std::int64_t>(whole_turns / depth - 1, 0);
 
-  const auto gather = [&](Value step, bool clipped) {
-    return work.gather_x(x_loader(prologue, step, {.aligned = true, .clipped = clipped}));
+  const auto load_x = [&](Value step, bool clipped) {
+    return fetch_x(prologue, work, step, {.aligned = true, .clipped = clipped});
   };
   std::vector<Var> next_x;
   if (schedule.x_ahead) {
-    for (const Value& x : gather(step_at(0), false)) next_x.push_back(b.variable("next_x", x));
+    for (const Value& x : load_x(step_at(0), false)) next_x.push_back(b.variable("next_x", x));
   }
-  const auto take_turn = [&](const std::vector<Slot>& slots, Value step, bool clipped,
+  const auto take_turn = [&](const Slot& slot, Value step, bool clipped,
                              std::optional<Value> refill) {
-    std::vector<Value> x = schedule.x_ahead ? std::vector<Value>() : gather(step, clipped);
+    std::vector<Value> x = schedule.x_ahead ? std::vector<Value>() : load_x(step, clipped);
     for (const Var& each : next_x) x.push_back(each.get());
-    for (int tile = 0; tile < schedule.tiles; ++tile) work.multiply(tile, slots[tile].get(), x);
+    multiply(work, x, slot.get());
     if (!refill) return;
-    if (schedule.x_ahead) x = gather(*refill, false);
-    for (int tile = 0; tile < schedule.tiles; ++tile) slots[tile].set(fetch(tile, *refill));
+    if (schedule.x_ahead) x = load_x(*refill, false);
+    slot.set(fetch(*refill));
     for (std::size_t i = 0; i < next_x.size(); ++i) next_x[i].set(x[i]);
   };
 
@@ -122,19 +125,17 @@ void Team::walk_pipelined(const Prologue& prologue, const StepWork& work) const 
 }
 
 void Team::walk_plainly(const Prologue& prologue, const StepWork& work) const {
-  for_each_step(prologue, [&](Value step, const LoadX& load_x) {
-    const std::vector<Value> x = work.gather_x(load_x);
-    for (int tile = 0; tile < block_.schedule.tiles; ++tile)
-      work.multiply(tile, fetch(tile, step), x);
+  for_each_step([&](Value step, XAccess access) {
+    const std::vector<Value> x = fetch_x(prologue, work, step, access);
+    multiply(work, x, fetch(step));
   });
 }
 
-void Team::for_each_step(const Prologue& prologue,
-                         const std::function<void(Value, const LoadX&)>& body) const {
+void Team::for_each_step(const std::function<void(Value, XAccess)>& body) const {
   const WeightLayout& layout = block_.schedule.layout;
   const XAccess by_element{.aligned = false, .clipped = layout.type.k % layout.step != 0};
   block_.b.loop(split_, layout.steps(), {.step = block_.schedule.splits},
-                [&](Value step) { body(step, x_loader(prologue, step, by_element)); });
+                [&](Value step) { body(step, by_element); });
 }
 
 Value Team::step_at(const Operand& turn) const {
@@ -147,28 +148,33 @@ Value Team::step_to_fetch(std::int64_t turn) const {
   return turn < steps / block_.schedule.splits ? step_at(turn) : min(step_at(turn), steps - 1);
 }
 
-TileWeights Team::fetch(int tile, Value step) const {
+std::vector<TileWeights> Team::fetch(Value step) const {
   const GemvSchedule& schedule = block_.schedule;
   const WeightLayout& layout = schedule.layout;
-  TileWeights weights;
-  for (int word = 0; word < layout.step_words(); word += schedule.team * layout.load_words) {
-    weights.loads.push_back(
-        block_.load_codes(tile, step, lane_ * layout.load_words + word, layout.load_words));
+  std::vector<TileWeights> tiles(schedule.tiles);
+  for (int tile = 0; tile < schedule.tiles; ++tile) {
+    for (int word = 0; word < layout.step_words(); word += schedule.team * layout.load_words) {
+      tiles[tile].loads.push_back(
+          block_.load_codes(tile, step, lane_ * layout.load_words + word, layout.load_words));
+    }
+    for (int run = 0; run < layout.step / layout.run(); ++run) {
+      tiles[tile].runs.push_back(
+          whole_row_.empty()
+              ? block_.load_scaling(tile, block_.weights.group_of(step, run), channel_, channels_)
+              : whole_row_[tile]);
+    }
   }
-  for (int run = 0; run < layout.step / layout.run(); ++run) {
-    weights.runs.push_back(
-        whole_row_.empty()
-            ? block_.load_scaling(tile, block_.weights.group_of(step, run), channel_, channels_)
-            : whole_row_[tile]);
-  }
-  return weights;
+  return tiles;
 }
 
-LoadX Team::x_loader(const Prologue& prologue, Value step, XAccess access) const {
-  return [&prologue, first = step * block_.schedule.layout.step, access](
-             Value row, const Operand& k, int count) {
-    return prologue.load(row, first + k, count, access);
-  };
+std::vector<Value> Team::fetch_x(const Prologue& prologue, const StepWork& work, Value step,
+                                 XAccess access) const {
+  std::vector<XVector> vectors;
+  vectors.reserve(work.requests.size());
+  for (const auto& [row, k, count] : work.requests) {
+    vectors.push_back(prologue.load(row, step * this->step() + k, count, access));
+  }
+  return work.prepare(vectors);
 }
 
 }  // namespace kiln::ops

@@ -20,12 +20,18 @@ struct TileWeights {
   Decoder decoder(const WeightFormat& format, int run, int channel) const;
 };
 
-/// `Prologue::load` of at most 16 bytes, at `k` within a step.
-using LoadX = std::function<XVector(ir::Value row, const ir::Operand& k, int count)>;
+/// A vector of x that a thread needs in every step: `count` elements, at most 16 bytes, at `k`
+/// within the step.
+struct XRequest {
+  ir::Value row;
+  ir::Value k;
+  int count;
+};
 
-/// What a family does in one step along K: it gathers its x once, and multiplies each tile by it.
+/// What a family does in one step along K: it prepares its x once, and multiplies each tile by it.
 struct StepWork {
-  std::function<std::vector<ir::Value>(const LoadX&)> gather_x;
+  std::vector<XRequest> requests;
+  std::function<std::vector<ir::Value>(std::span<const XVector>)> prepare;
   std::function<void(int tile, const TileWeights&, std::span<const ir::Value> x)> multiply;
 };
 
@@ -49,34 +55,34 @@ class Team {
   /// The same arithmetic, and so the same bits, in a small and slow loop that takes any alignment.
   void walk_plainly(const Prologue& prologue, const StepWork& work) const;
   /// That loop.
-  void for_each_step(const Prologue& prologue,
-                     const std::function<void(ir::Value step, const LoadX&)>& body) const;
+  void for_each_step(const std::function<void(ir::Value step, XAccess)>& body) const;
 
  private:
-  /// The registers that carry a tile's weights from their load to their use.
+  /// The registers that carry a step's weights from their load to their use.
   class Slot {
    public:
-    Slot(ir::Builder& builder, TileWeights first);
+    Slot(ir::Builder& builder, std::vector<TileWeights> first);
 
-    void set(TileWeights weights) const;
-    TileWeights get() const;
+    void set(std::vector<TileWeights> tiles) const;
+    std::vector<TileWeights> get() const;
 
    private:
-    TileWeights shape_;
+    std::vector<TileWeights> shape_;
     std::vector<ir::Var> variables_;
   };
 
   void walk_pipelined(const Prologue& prologue, const StepWork& work) const;
   ir::Value step_at(const ir::Operand& turn) const;
   ir::Value step_to_fetch(std::int64_t turn) const;
-  TileWeights fetch(int tile, ir::Value step) const;
-  LoadX x_loader(const Prologue& prologue, ir::Value step, XAccess access) const;
+  std::vector<TileWeights> fetch(ir::Value step) const;
+  std::vector<ir::Value> fetch_x(const Prologue& prologue, const StepWork& work, ir::Value step,
+                                 XAccess access) const;
 
   const GemvBlock& block_;
   int channels_;
   ir::Value split_, lane_, channel_;
-  std::vector<Scaling> whole_row_;       // For each tile, if one group covers all of K.
-  std::vector<std::vector<Slot>> ring_;  // [depth][tile]
+  std::vector<Scaling> whole_row_;  // For each tile, if one group covers all of K.
+  std::vector<Slot> ring_;
 };
 
 }  // namespace kiln::ops

@@ -7,6 +7,8 @@
 //
 // There are no atomics and no workspace, and the order of summation is fixed.
 
+#include <algorithm>
+
 #include "lib/ops/gemv/epilogue.h"
 #include "lib/ops/gemv/kernels.h"
 #include "lib/ops/gemv/operand_range.h"
@@ -21,12 +23,11 @@ using namespace ir;
 constexpr int kColumns = 8;  // Rows of x in one instruction: a batch.
 constexpr int kDepth = 16;   // Its extent along K.
 
-// Words `indices` of the 16-bit floats in `values`.
-Value pick(Value values, std::initializer_list<int> indices) {
-  const Value words = bitcast(values, storage_of(values.type));
-  std::vector<Value> picked;
-  for (const int index : indices) picked.push_back(words[index]);
-  return bitcast(concat(picked), {values.type.scalar, 2 * static_cast<int>(picked.size())});
+Value words_of(Value halves) { return bitcast(halves, storage_of(halves.type)); }
+
+// Two words of `halves` from `word` on, as a B operand.
+Value pair_at(Value halves, int word) {
+  return bitcast(slice(words_of(halves), word, 2), {halves.type.scalar, 4});
 }
 
 // Thread 4g + q loads row g of each batch. Of a sum, it holds channels 2g and 2g + 1 in rows 2q and
@@ -37,11 +38,12 @@ class TensorCoreWriter {
       : b_(builder), block_(builder, op, schedule) {}
 
   void write() const {
-    team_.walk(prologue_, work([&](int batch, const XVector& x) {
-                 const Value operand = x.scaled_in_pairs();
-                 if (block_.op.rms_norm || guarded_) add_squares(batch, x.h);
-                 if (guarded_) add_bits(batch, operand);
-                 return operand;
+    team_.walk(prologue_, work([&](int batch, std::span<const XVector> x) {
+                 std::vector<Value> operands(x.size());
+                 std::ranges::transform(x, operands.begin(), &XVector::scaled_in_pairs);
+                 if (block_.op.rms_norm || guarded_) add_squares(batch, x);
+                 if (guarded_) add_bits(batch, operands);
+                 return operands;
                }));
     if (guarded_) b_.when(is_in_doubt(), [&] { walk_in_range(); });
     hand_over();
@@ -49,10 +51,16 @@ class TensorCoreWriter {
   }
 
  private:
-  using MakeOperand = std::function<Value(int batch, const XVector&)>;
+  using MakeOperands = std::function<std::vector<Value>(int batch, std::span<const XVector>)>;
 
-  StepWork work(const MakeOperand& make_operand) const {
-    return {[=, this](const LoadX& load_x) { return gather_x(load_x, make_operand); },
+  StepWork work(const MakeOperands& make_operands) const {
+    std::vector<XRequest> requests;
+    for (const Value& row : x_rows_) {
+      for (int k = 0; k < layout_.step; k += 4 * span_)
+        requests.push_back({row, k + q_ * span_, span_});
+    }
+    return {requests,
+            [=, this](std::span<const XVector> x) { return x_fragments(x, make_operands); },
             [this](int tile, const TileWeights& weights, std::span<const Value> x) {
               for (int run = 0; run < layout_.step / layout_.run(); ++run) {
                 multiply_run(tile, weights, run, x);
@@ -60,15 +68,14 @@ class TensorCoreWriter {
             }};
   }
 
-  // The B operands of a step: [k / 16][batch].
-  std::vector<Value> gather_x(const LoadX& load_x, const MakeOperand& make_operand) const {
-    std::vector<Value> fragments(static_cast<std::size_t>(layout_.step) / kDepth * batches_);
-    for (int k = 0; k < layout_.step; k += 4 * span_) {
-      for (int batch = 0; batch < batches_; ++batch) {
-        const Value x = make_operand(batch, load_x(x_rows_[batch], k + q_ * span_, span_));
-        for (int i = 0; i < span_ / 4; ++i) {
-          fragments[(k / kDepth + i) * batches_ + batch] = pick(x, {2 * i, 2 * i + 1});
-        }
+  // The B operands of a step: [batch][k / 16]. A load holds one or two of them.
+  std::vector<Value> x_fragments(std::span<const XVector> x,
+                                 const MakeOperands& make_operands) const {
+    const std::size_t loads = x.size() / batches_;
+    std::vector<Value> fragments;
+    for (int batch = 0; batch < batches_; ++batch) {
+      for (const Value& operand : make_operands(batch, x.subspan(batch * loads, loads))) {
+        for (int word = 0; word < span_ / 2; word += 2) fragments.push_back(pair_at(operand, word));
       }
     }
     return fragments;
@@ -81,7 +88,7 @@ class TensorCoreWriter {
       for (int k = run * layout_.run(); k < (run + 1) * layout_.run(); k += kDepth) {
         const Value a = operand(k);
         for (int batch = 0; batch < batches_; ++batch) {
-          sums[batch] = matrix_multiply(a, x[k / kDepth * batches_ + batch], sums[batch]);
+          sums[batch] = matrix_multiply(a, x[(batch * layout_.step + k) / kDepth], sums[batch]);
         }
       }
       const Value f = convert(factors, Scalar::F32);
@@ -109,33 +116,33 @@ class TensorCoreWriter {
     return bitcast(concat(pairs), {dtype_, 8});
   }
 
-  // With h as both A and B, the diagonal of the product is each row's sum of squares.
-  void add_squares(int batch, Value h) const {
-    const Value words = bitcast(h, storage_of(h.type));
+  // With h as both A and B, the diagonal of the product is each row's sum of squares. Between steps
+  // only the diagonal is kept, since registers are short.
+  void add_squares(int batch, std::span<const XVector> x) const {
     const Value zero = b_.constant(Scalar::U32, 0);
-    const Var& sums = squares_[batch];
-    for (int i = 0; i < words.type.lanes; i += 2) {
-      const Value a = concat(std::vector{words[i], zero, words[i + 1], zero});
-      sums.set(matrix_multiply(bitcast(a, {dtype_, 8}), pick(h, {i, i + 1}), sums.get()));
+    Value sums = b_.constant({Scalar::F32, 4}, 0);
+    for (const XVector& vector : x) {
+      const Value h = vector.sum_in_pairs();
+      for (int word = 0; word < span_ / 2; word += 2) {
+        const Value a = concat(std::vector{words_of(h)[word], zero, words_of(h)[word + 1], zero});
+        sums = matrix_multiply(bitcast(a, {dtype_, 8}), pair_at(h, word), sums);
+      }
     }
+    squares_[batch].set(squares_[batch].get() + select(equal(g_ % 2, 0), sums[0], sums[1]));
   }
 
-  // That diagonal in the threads that hold it, else 0.
-  Value squares_of(int batch) const {
-    const Value sums = squares_[batch].get();
-    return select(on_diagonal_, select(equal(g_ % 2, 0), sums[0], sums[1]), 0);
-  }
-
-  void add_bits(int batch, Value operand) const {
-    const Value words = bitcast(operand, storage_of(operand.type));
-    operand_bits_[batch].set(operand_bits_[batch].get() | reduce_lanes(words, std::bit_or{}));
+  void add_bits(int batch, std::span<const Value> operands) const {
+    const Var& bits = operand_bits_[batch];
+    for (const Value& operand : operands)
+      bits.set(bits.get() | reduce_lanes(words_of(operand), std::bit_or{}));
   }
 
   Value is_in_doubt() const {
     Value doubt = b_.constant(Scalar::Bool, 0);
     for (int batch = 0; batch < batches_; ++batch) {
-      doubt = doubt | may_be_out_of_range(operand_bits_[batch].get(), squares_of(batch),
-                                          totals_[batch].get());
+      const Value squares = select(on_diagonal_, squares_[batch].get(), 0);
+      doubt =
+          doubt | may_be_out_of_range(operand_bits_[batch].get(), squares, totals_[batch].get());
     }
     return doubt;
   }
@@ -146,8 +153,12 @@ class TensorCoreWriter {
       factors[batch] = range_factor(team_, prologue_, x_rows_[batch], span_);
     }
     for (const Var& total : totals_) total.set(0);
-    team_.walk_plainly(prologue_, work([&](int batch, const XVector& x) {
-                         return convert(x.scaled() * factors[batch], dtype_);
+    team_.walk_plainly(prologue_, work([&](int batch, std::span<const XVector> x) {
+                         std::vector<Value> operands(x.size());
+                         std::ranges::transform(x, operands.begin(), [&](const XVector& vector) {
+                           return convert(vector.scaled() * factors[batch], dtype_);
+                         });
+                         return operands;
                        }));
     for (int i = 0; i < std::ssize(totals_); ++i) {
       const Value first = of_row(factors[i % batches_], 2 * q_);
@@ -174,7 +185,7 @@ class TensorCoreWriter {
     }
     for (int batch = 0; batch < batches_ && block_.op.rms_norm; ++batch) {
       b_.when(on_diagonal_,
-              [&] { norm_.put(team_.split(), batch * kColumns + g_, squares_of(batch)); });
+              [&] { norm_.put(team_.split(), batch * kColumns + g_, squares_[batch].get()); });
     }
   }
 
@@ -197,7 +208,7 @@ class TensorCoreWriter {
   std::vector<Value> x_rows_ = prologue_.rows(g_, kColumns);
   std::vector<Var> totals_ =
       block_.accumulators("total", block_.schedule.tiles* batches_, {Scalar::F32, 4});
-  std::vector<Var> squares_ = block_.accumulators("squares", batches_, {Scalar::F32, 4});
+  std::vector<Var> squares_ = block_.accumulators("squares", batches_, Scalar::F32);
   std::vector<Var> operand_bits_ = block_.accumulators("operand_bits", batches_, Scalar::U32);
 };
 
