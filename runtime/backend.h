@@ -26,6 +26,9 @@ class Compiler {
  public:
   virtual ~Compiler() = default;
 
+  /// Throws `Unsupported` if an edited target claims what its architecture cannot do.
+  virtual void check(const Target& target) const = 0;
+
   /// For a kernel that `ir::lower` prepared for `target`. It needs no vendor library.
   virtual std::string source(const ir::Kernel& kernel, const Target& target) const = 0;
   /// The compiler's version and options, for the cache key.

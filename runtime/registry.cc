@@ -16,7 +16,14 @@ const runtime::Compiler& runtime::compiler_for(const Target& target) {
   if (backend == nullptr || backend->compiler == nullptr) {
     fail(ErrorCode::Unavailable, "this build of Kiln has no compiler for {}", target.arch_name());
   }
+  backend->compiler().check(target);
   return backend->compiler();
+}
+
+void runtime::refuse_feature(const Target& target, std::string_view name) {
+  if (!target.has(name)) return;
+  fail(ErrorCode::Unsupported, "Kiln cannot use the feature '{}' on {}; remove it from the target",
+       name, target.arch_name());
 }
 
 std::string runtime::normalize_name(std::string_view name) {

@@ -13,6 +13,9 @@ const Backend* find_backend(std::string_view name);
 /// Throws if no backend compiles for `target`.
 const Compiler& compiler_for(const Target& target);
 
+/// For `Compiler::check`: throws if `target` has the feature.
+void refuse_feature(const Target& target, std::string_view name);
+
 /// A device's name or a target's spec as backends take it: trimmed and in lower case.
 std::string normalize_name(std::string_view name);
 

@@ -177,15 +177,12 @@ class Printer {
     }
   }
 
-  // bf16 never gets here: LLVM would call a library function that GCC 12 lacks.
   std::string conversion(const Instruction& instruction) {
     const Type from = operand_type(instruction, 0);
     const Type to = instruction.type;
     const std::string source = typed(instruction, 0);
     const std::string half = type_name(to, "half");
-    if (from.scalar == Scalar::BF16 || to.scalar == Scalar::BF16) {
-      fail(ErrorCode::Unsupported, "CPU kernels cannot use the feature '{}'", feature::kBF16);
-    }
+    ensure(from.scalar != Scalar::BF16 && to.scalar != Scalar::BF16, "bf16 was not expanded");
     if (from.scalar == Scalar::F16) {
       return let("fpext {} {} to {}", half, let("bitcast {} to {}", source, half), type_name(to));
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "lib/codegen/llvm_printer.h"
+#include "runtime/registry.h"
 #include "targets/cpu/backend.h"
 #include "targets/cpu/llvm/llvm.h"
 
@@ -45,6 +46,11 @@ Machine machine_of(const Target& target) {
 
 class CpuCompiler final : public runtime::Compiler {
  public:
+  // For bf16, LLVM would call a library function that GCC 12 lacks.
+  void check(const Target& target) const override {
+    runtime::refuse_feature(target, feature::kBF16);
+  }
+
   std::string source(const ir::Kernel& kernel, const Target& target) const override {
     return codegen::print_llvm(kernel, target);
   }

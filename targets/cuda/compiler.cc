@@ -4,6 +4,7 @@
 
 #include "lib/codegen/c_printer.h"
 #include "lib/support/error.h"
+#include "runtime/registry.h"
 #include "runtime/rtc.h"
 #include "targets/cuda/backend.h"
 #include "targets/cuda/dialect.h"
@@ -71,6 +72,17 @@ const Nvrtc& nvrtc() {
 
 class CudaCompiler final : public runtime::Compiler {
  public:
+  void check(const Target& target) const override {
+    const Target real = for_architecture(std::get<CudaArch>(target.arch).compute_capability);
+    if (target.gpu().warp_size != real.gpu().warp_size) {
+      fail(ErrorCode::Unsupported, "warp_size is {}, but {} has warps of {}",
+           target.gpu().warp_size, target.arch_name(), real.gpu().warp_size);
+    }
+    for (const std::string_view name : {feature::kBF16, feature::kMatrix16x8x16}) {
+      if (!real.has(name)) runtime::refuse_feature(target, name);
+    }
+  }
+
   std::string source(const ir::Kernel& kernel, const Target& /*target*/) const override {
     return codegen::print_c(kernel, dialect());
   }

@@ -4,6 +4,7 @@
 
 #include "lib/codegen/c_printer.h"
 #include "lib/support/error.h"
+#include "runtime/registry.h"
 #include "runtime/rtc.h"
 #include "targets/hip/backend.h"
 #include "targets/hip/dialect.h"
@@ -87,6 +88,17 @@ const Hiprtc& hiprtc() {
 
 class HipCompiler final : public runtime::Compiler {
  public:
+  void check(const Target& target) const override {
+    const int warp_size = target.gpu().warp_size;
+    const bool wave32 = std::get<HipArch>(target.arch).processor.starts_with("gfx1");
+    if (warp_size != 64 && (warp_size != 32 || !wave32)) {
+      fail(ErrorCode::Unsupported, "warp_size is {}, but {} has no such waves", warp_size,
+           target.arch_name());
+    }
+    runtime::refuse_feature(target, feature::kBF16);
+    runtime::refuse_feature(target, feature::kMatrix16x8x16);
+  }
+
   std::string source(const ir::Kernel& kernel, const Target& /*target*/) const override {
     return codegen::print_c(kernel, dialect());
   }

@@ -1,6 +1,7 @@
 #include "tools/kiln/operands.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <functional>
 #include <numeric>
@@ -16,6 +17,20 @@ namespace {
 // The file need not exist, but its folder does.
 std::filesystem::path canonical_output(const std::string& path) {
   return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+}
+
+// Refuses to turn a finite value into an infinite one.
+io::Tensor convert(std::string_view option, const io::Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  io::Tensor converted = tensor.to(dtype);
+  const std::vector<float> before = tensor.to_floats();
+  const std::vector<float> after = converted.to_floats();
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    require(std::isfinite(after[i]) || !std::isfinite(before[i]),
+            "element {} of {} is {}, which is too large for {}; use a wider --dtype", i, option,
+            before[i], to_string(dtype));
+  }
+  return converted;
 }
 
 }  // namespace
@@ -37,7 +52,7 @@ io::Tensor read_x(const RunOptions& options) {
   require(!x.shape().empty() && cols_of(x) > 0,
           "--x '{}' has the shape {}, but needs a last axis of at least one column", options.x,
           io::format_shape(x.shape()));
-  return x.to(is_float(x.dtype()) ? options.dtype.value_or(x.dtype()) : x.dtype());
+  return convert("--x", x, is_float(x.dtype()) ? options.dtype.value_or(x.dtype()) : x.dtype());
 }
 
 std::optional<io::Tensor> read_operand(std::string_view option,
@@ -47,7 +62,7 @@ std::optional<io::Tensor> read_operand(std::string_view option,
   const io::Tensor tensor = read_float_tensor(option, *reference);
   require(tensor.shape() == shape, "{} '{}' has the shape {}, but must be {}: {}", option,
           *reference, io::format_shape(tensor.shape()), io::format_shape(shape), reason);
-  return tensor.to(dtype);
+  return convert(option, tensor, dtype);
 }
 
 CompileOptions compile_options(const RunOptions& options, const io::Tensor& x) {
