@@ -216,6 +216,14 @@ TEST_F(Program, QuantisesToFp8) {
   expect_refused("quantize w.npy --fp8 --zero-point -o q.safetensors", "zero point");
 }
 
+TEST_F(Program, RefusesToNarrowAFiniteValueToInfinity) {
+  save("x.npy", {2}, {1, 2});
+  save("large.npy", {2}, {1, 1e6});
+  const std::string line = "run activation --act relu --dtype f16 --device cpu -o y.npy ";
+  expect_refused(line + "--x large.npy", "element 1 of --x is 1000000");
+  expect_refused(line + "--x x.npy --bias large.npy", "element 1 of --bias is 1000000");
+}
+
 TEST_F(Program, DequantisesOnADevice) {
   save_weights();
   const std::string line = "dequantize --weights w.safetensors";

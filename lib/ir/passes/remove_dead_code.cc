@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "lib/ir/passes.h"
@@ -15,28 +16,28 @@ struct Uses {
 void sweep(Region& region, Uses& uses) {
   std::set<int> overwritten;  // Variables that are written again before anything reads them.
   Region kept;
-  for (auto instruction = region.rbegin(); instruction != region.rend(); ++instruction) {
-    for (Region& nested : instruction->regions) sweep(nested, uses);
+  for (Instruction& instruction : std::views::reverse(region)) {
+    for (Region& nested : instruction.regions) sweep(nested, uses);
     bool live = false;
-    switch (instruction->op) {
+    switch (instruction.op) {
       case Op::Store:
       case Op::Barrier: live = true; break;
       case Op::Write: {
-        const int variable = instruction->get<VariableRef>().index;
+        const int variable = instruction.get<VariableRef>().index;
         live = uses.variables[variable] && overwritten.insert(variable).second;
         break;
       }
       case Op::For:
       case Op::If:
-        live = !std::ranges::all_of(instruction->regions, &Region::empty);
+        live = !std::ranges::all_of(instruction.regions, &Region::empty);
         overwritten.clear();
         break;
-      default: live = uses.values[instruction->result];
+      default: live = uses.values[instruction.result];
     }
     if (!live) continue;
-    if (instruction->op == Op::Read) overwritten.erase(instruction->get<VariableRef>().index);
-    for (const ValueId operand : instruction->operands) uses.values[operand] = true;
-    kept.push_back(std::move(*instruction));
+    if (instruction.op == Op::Read) overwritten.erase(instruction.get<VariableRef>().index);
+    for (const ValueId operand : instruction.operands) uses.values[operand] = true;
+    kept.push_back(std::move(instruction));
   }
   std::ranges::reverse(kept);
   region = std::move(kept);

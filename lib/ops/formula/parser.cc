@@ -86,9 +86,9 @@ class Parser {
 
   Expr number(const Token& token) const {
     float value = 0;
-    const char* const last = token.text.data() + token.text.size();
-    const auto [end, error] = std::from_chars(token.text.data(), last, value);
-    if (end != last) lexer_.refuse(token, fmt::format("{} is not a number", io::quote(token.text)));
+    const auto [end, error] = std::from_chars(token.text.begin(), token.text.end(), value);
+    if (end != token.text.end())
+      lexer_.refuse(token, fmt::format("{} is not a number", io::quote(token.text)));
     if (error != std::errc()) {
       lexer_.refuse(token, fmt::format("{} is outside the range of f32", io::quote(token.text)));
     }

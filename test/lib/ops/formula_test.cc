@@ -244,6 +244,7 @@ Floats run(const Formula& formula, Floats first, Floats second = {},
 Floats run(std::string_view text, const Floats& x) { return run(Formula::parse(text), x); }
 
 // Tells the zeros apart.
+// NOLINTNEXTLINE(readability-identifier-naming): named like GoogleMock's own matchers.
 MATCHER_P(Is, expected, "") {
   return arg == expected && std::signbit(arg) == std::signbit(expected);
 }

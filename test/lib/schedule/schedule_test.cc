@@ -71,6 +71,42 @@ TEST(Schedule, MoreMultiprocessorsSplitKMoreWidely) {
   }
 }
 
+// With one small multiprocessor, even these narrow cases give a block several tiles.
+TEST(Schedule, BlocksOfSeveralTilesPassTheCases) {
+  const Device device = Device::simulate(edited("h100", {{"multiprocessors", 1},
+                                                         {"max_threads_per_block", 128},
+                                                         {"max_threads_per_multiprocessor", 128}}));
+  int with_several_tiles = 0;
+  for (const conformance::Case& test : conformance::cases("gemv/*/*16/m?_n??_k*")) {
+    const auto schedules =
+        schedule_gemv(std::get<Gemv>(test.op), device.target(), Family::TensorCore);
+    if (schedules.front().tiles == 1) continue;
+    ++with_several_tiles;
+    for (const conformance::Result& result : conformance::run(device, test)) {
+      EXPECT_EQ(result.failure, "") << test.name;
+    }
+  }
+  EXPECT_GT(with_several_tiles, 20);
+}
+
+TEST(Supports, GivesTheFamilyOrTheReasonAndNeverThrows) {
+  const Gemv op = gemv(64, 256);
+  EXPECT_EQ(supports(op, Target::parse("cuda:sm_75")).family, Family::Portable);
+  EXPECT_EQ(supports(op, edited("h100", {{"compute_capability", 150}})).family, Family::TensorCore);
+  const auto expect_refused = [](const Support& support, const std::string& reason) {
+    EXPECT_FALSE(support);
+    EXPECT_THAT(support.reason, testing::HasSubstr(reason));
+  };
+  expect_refused(supports(op, Target{}), "unknown");
+  expect_refused(supports(op, Target::parse("sycl")), "no compiler for sycl");
+  expect_refused(supports(gemv(64, 0), Target::parse("h100")), "64 x 0");
+  expect_refused(supports(op, edited("h100", {{"warp_size", 64}})), "warp_size is 64");
+  expect_refused(supports(op, edited("h100", {{"compute_capability", 75}})),
+                 "'bf16' on cuda:sm_75");
+  expect_refused(supports(op, edited("hip:gfx90a", {{"warp_size", 32}})), "warp_size is 32");
+  expect_refused(supports(op, edited("x86", {{"features", {"bf16"}}})), "'bf16' on x86");
+}
+
 TEST(Schedule, BlocksShrinkToTheThreadLimit) {
   const Activation activation{.cols = 14336};
   for (const Operation& op : {Operation(gemv(4096, 14336)), Operation(activation)}) {

@@ -49,6 +49,8 @@ void add_prologues(CaseList& list) {
       fused({kAdd, kNorm, kXScale}, with("silu_and_mul", gemv(symmetric(4, 128), BF16, 1040, 128))),
       {{2}});
   add(list, fused({kAdd, kNorm, kXScale}, gemv(symmetric(4, 128), F16, 16, 4200)), {{1}, {9}});
+  add(list, into(F32, fused({kNorm, kXScale}, gemv(symmetric(4, 128), F16, 24, 6144))),
+      {tiny, invariant(17)});
 }
 
 void add_epilogues(CaseList& list) {
@@ -88,12 +90,20 @@ void add_everything_at_once(CaseList& list) {
       {every_batch()});
 }
 
+/// Wide enough that a large GPU gives each block several tiles, and the last block too few.
+void add_wide_shapes(CaseList& list) {
+  add(list, fused({kNorm, kXScale}, with("swiglu", gemv(symmetric(4, 128), F16, 17002, 1024))),
+      {{2}});
+  add(list, everything(gemv(symmetric(4, 128), F16, 28680, 520)), {{1}});
+}
+
 }  // namespace
 
 void add_fused_gemvs(CaseList& list) {
   add_prologues(list);
   add_epilogues(list);
   add_everything_at_once(list);
+  add_wide_shapes(list);
 }
 
 }  // namespace kiln::conformance
