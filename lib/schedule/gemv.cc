@@ -87,21 +87,22 @@ std::int64_t room_for_blocks(const Gemv& op, const GemvSchedule& schedule, const
                   gpu.max_blocks_per_multiprocessor.value_or(threads));
 }
 
-// Tiles share their x but leave fewer threads, so a block takes several only if there are threads
-// to spare. A grid is fastest when all its blocks are resident at once. Saying how many that is
-// lets the compiler spend the registers that are left on keeping loads early.
+// A grid is fastest when all its blocks are resident at once, so a block takes the fewest tiles
+// that achieve this. Saying how many blocks that is lets the compiler spend the registers that are
+// left on keeping loads early.
 void fill_multiprocessors(const Gemv& op, GemvSchedule& schedule, const GpuLimits& gpu) {
   const auto wanted = [&](const GemvSchedule& each) {
     return ceil_div(each.blocks(), gpu.multiprocessors);
   };
-  if (threads_per_multiprocessor(schedule, gpu) > gpu.max_threads_per_multiprocessor / 2) {
-    for (const int tiles : {2, 4}) {
-      GemvSchedule wider = schedule;
-      wider.tiles = tiles;
-      const bool one_wave = wanted(wider) <= room_for_blocks(op, wider, gpu);
-      if (fits(wider, gpu) && (one_wave || tiles == 2)) schedule = wider;
-      if (one_wave || schedule.rows > kMatrixRows) break;
-    }
+  const auto one_wave = [&](const GemvSchedule& each) {
+    return wanted(each) <= room_for_blocks(op, each, gpu);
+  };
+  for (const int tiles : {2, 4}) {
+    GemvSchedule wider = schedule;
+    wider.tiles = tiles;
+    // Where no number makes one wave, two tiles still share their x.
+    const bool better = tiles == 2 || (schedule.rows == kMatrixRows && one_wave(wider));
+    if (!one_wave(schedule) && better && fits(wider, gpu)) schedule = wider;
   }
   schedule.resident_blocks = static_cast<int>(
       std::max<std::int64_t>(std::min(wanted(schedule), room_for_blocks(op, schedule, gpu)), 1));
