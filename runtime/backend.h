@@ -57,6 +57,7 @@ struct Launch {
   std::int64_t blocks_y = 1;
   std::span<const Argument> arguments;
   StreamHandle stream = nullptr;
+  bool overlap = false;  ///< Only for a kernel that awaits its dependencies.
 };
 
 /// A loaded kernel.

@@ -35,8 +35,8 @@ class SizeClasses {
       const std::int64_t count = std::min(most, rows - first);
       ArgumentList arguments;
       fill(arguments, first, count);
-      chosen.module->launch(
-          {chosen.blocks, ceil_div(count, chosen.rows), arguments, options.stream});
+      chosen.module->launch({chosen.blocks, ceil_div(count, chosen.rows), arguments, options.stream,
+                             options.overlap});
     }
   }
 

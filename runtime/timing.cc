@@ -35,7 +35,8 @@ void ReadKernel::launch(const void* data, std::size_t size, const LaunchOptions&
   const std::array arguments = {runtime::pointer_argument(data, 0, words * 4),
                                 runtime::pointer_argument(state_->sink.data(), 0, 4),
                                 runtime::scalar_argument(words)};
-  state_->module->launch({ceil_div(words, state_->words_per_block), 1, arguments, options.stream});
+  state_->module->launch(
+      {ceil_div(words, state_->words_per_block), 1, arguments, options.stream, options.overlap});
 }
 
 }  // namespace kiln

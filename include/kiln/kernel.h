@@ -21,6 +21,10 @@ namespace kiln {
 
 struct LaunchOptions {
   StreamHandle stream = nullptr;
+  /// Lets the kernel start, and read its weights, before the kernel ahead of it on the stream ends.
+  /// Set it only if no work in flight writes the weights. A target without the feature
+  /// "dependent_launch" ignores it.
+  bool overlap = false;
 };
 
 class KILN_API ActivationKernel {

@@ -123,6 +123,9 @@ class Printer {
       case Op::Store:
         return line("{} = {};", place(instruction, operand_type(instruction, 1)), text(1));
       case Op::Barrier: return line("{};", dialect_.barrier);
+      case Op::StartDependents:
+      case Op::AwaitDependencies:
+        return line("{};", call(std::string(to_string(instruction.op)), "").text);
       case Op::For: {
         const std::string counter = fresh_name('i');
         values_[instruction.result].expression = {counter};

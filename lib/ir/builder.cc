@@ -101,6 +101,10 @@ Array Builder::input(std::string name, Scalar element) {
   return declare({std::move(name), Space::Input, element});
 }
 
+Array Builder::constant_input(std::string name, Scalar element) {
+  return declare({.name = std::move(name), .element = element, .constant = true});
+}
+
 Array Builder::output(std::string name, Scalar element) {
   return declare({std::move(name), Space::Output, element});
 }
@@ -127,6 +131,10 @@ Value Builder::thread_index() {
 Value Builder::block_index(Axis axis) { return emit(Op::BlockIndex, Scalar::I32, {}, axis); }
 
 void Builder::barrier() { emit(Op::Barrier, Scalar::Void); }
+
+void Builder::start_dependents() { emit(Op::StartDependents, Scalar::Void); }
+
+void Builder::await_dependencies() { emit(Op::AwaitDependencies, Scalar::Void); }
 
 void Builder::loop(const Operand& begin, const Operand& end, Loop how, const LoopBody& body) {
   std::vector<ValueId> bounds = {begin.as(*this, Scalar::I32).id, end.as(*this, Scalar::I32).id};

@@ -87,6 +87,7 @@ class Builder {
   // Parameters, in the order of a launch's arguments.
   Value scalar(std::string name, Scalar type);
   Array input(std::string name, Scalar element);
+  Array constant_input(std::string name, Scalar element);
   Array output(std::string name, Scalar element);
 
   /// An array in shared or private memory.
@@ -98,6 +99,8 @@ class Builder {
   Value thread_index();
   Value block_index(Axis axis);
   void barrier();
+  void start_dependents();
+  void await_dependencies();
 
   void loop(const Operand& begin, const Operand& end, Loop how, const LoopBody& body);
   void loop(const Operand& end, const LoopBody& body) { loop(0, end, {}, body); }

@@ -40,6 +40,8 @@ std::string_view to_string(Op op) {
     case Op::ShuffleXor: return "shuffle_xor";
     case Op::AnyInWarp: return "any_in_warp";
     case Op::MatrixMultiply: return "matrix_multiply";
+    case Op::StartDependents: return "start_dependents";
+    case Op::AwaitDependencies: return "await_dependencies";
     case Op::For: return "for";
     case Op::If: return "if";
   }

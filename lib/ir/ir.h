@@ -81,6 +81,12 @@ enum class Op : std::uint8_t {
   ///     c: C[g][k], C[g + 8][k]
   MatrixMultiply,
 
+  // Across launches. Both do nothing on a target without dependent launch.
+  StartDependents,  ///< Lets the next launch begin, if it asks to overlap this one.
+  /// Waits until earlier launches have ended. It stands outside all loops and branches, so that
+  /// every block waits, and before it the only global memory that a kernel touches is constant.
+  AwaitDependencies,
+
   // Control.
   For,  ///< `(begin, end)`, as `Loop` says. Its result is the i32 counter, visible in its region.
   If,   ///< `(condition)`, with a region for true and one for false.
@@ -147,6 +153,7 @@ struct Memory {
   Space space = Space::Input;
   Scalar element = Scalar::U8;
   std::int64_t size = 0;  ///< In elements, for shared and private memory.
+  bool constant = false;  ///< An input that no launch in flight writes.
 
   bool is_global() const { return space == Space::Input || space == Space::Output; }
   int element_bytes() const { return bits_of(element) / 8; }

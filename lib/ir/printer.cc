@@ -48,8 +48,9 @@ std::string attribute_text(const Kernel& kernel, const Instruction& instruction)
 
 std::string declaration(const Memory& memory) {
   static constexpr std::array kSpaces = {"input", "output", "shared", "private"};
-  return fmt::format("{} {}: {}[{}]", kSpaces.at(static_cast<std::size_t>(memory.space)),
-                     memory.name, to_string(Type(memory.element)),
+  return fmt::format("{}{} {}: {}[{}]", memory.constant ? "constant " : "",
+                     kSpaces.at(static_cast<std::size_t>(memory.space)), memory.name,
+                     to_string(Type(memory.element)),
                      memory.is_global() ? "" : fmt::to_string(memory.size));
 }
 

@@ -45,6 +45,7 @@ class Verifier {
     check_declarations();
     check_resources();
     check_region(kernel_.body);
+    check_overlap();
   }
 
  private:
@@ -124,6 +125,22 @@ class Verifier {
     expect(bytes_in(Space::Shared) <= (gpu ? target_.gpu().shared_memory_per_block : 0),
            "more shared memory than the target has");
     expect(bytes_in(Space::Private) <= kMaxPrivateBytes, "too much private memory");
+  }
+
+  void check_overlap() {
+    const Region& body = kernel_.body;
+    const auto wait = std::ranges::find(body, Op::AwaitDependencies, &Instruction::op);
+    bool early = wait != body.end();
+    walk(body, [&](const Instruction& instruction) {
+      current_ = &instruction;
+      if (instruction.op == Op::AwaitDependencies) {
+        expect(early && &instruction == &*wait, "a kernel waits once, outside loops and branches");
+        early = false;
+      } else if (early && (instruction.op == Op::Load || instruction.op == Op::Store)) {
+        expect(!memory().is_global() || (memory().constant && instruction.op == Op::Load),
+               "before the wait, a kernel may only read constant inputs");
+      }
+    });
   }
 
   void check_region(const Region& region) {
@@ -235,6 +252,8 @@ class Verifier {
         check_access(operand(1));
         expect(memory().space != Space::Input, "an input cannot be written");
         return expect_signature(Void, {operand(0), operand(1)});
+      case Op::StartDependents:
+      case Op::AwaitDependencies:
       case Op::Barrier: return expect_signature(Void, {});
       case Op::ShuffleXor:
         expect(attribute<Lane>().index > 0 && attribute<Lane>().index < whole_warp(),

@@ -44,6 +44,8 @@ Kernel dequantize_kernel(const Dequantize& op, const DequantizeSchedule& schedul
   const int lanes = schedule.lanes;
   const Value channel = b.block_index(Axis::X);
   const Value row = layout.source_channel(channel) * stride;
+  b.start_dependents();
+  b.await_dependencies();
   b.loop(b.thread_index() * lanes, type.k, {.step = schedule.threads * lanes}, [&](Value k) {
     const Value weights = convert(load_weights(packed, layout, channel, k, lanes), matrix.element);
     const auto store_each = [&] {

@@ -6,11 +6,11 @@ using namespace ir;
 
 PackedWeights::PackedWeights(Builder& builder, const WeightLayout& layout)
     : layout_(layout),
-      codes_(builder.input("codes", Scalar::U32)),
-      scales_(builder.input("scales", scalar_of(layout.type.format.scale_dtype))),
-      zeros_(builder.input("zeros", Scalar::U8)),
-      offsets_(builder.input("offsets", Scalar::F32)),
-      order_(builder.input("order", Scalar::I32)) {}
+      codes_(builder.constant_input("codes", Scalar::U32)),
+      scales_(builder.constant_input("scales", scalar_of(layout.type.format.scale_dtype))),
+      zeros_(builder.constant_input("zeros", Scalar::U8)),
+      offsets_(builder.constant_input("offsets", Scalar::F32)),
+      order_(builder.constant_input("order", Scalar::I32)) {}
 
 Value PackedWeights::first_word(Value tile, Value step) const {
   return (tile * layout_.steps() + step) * layout_.step_words();

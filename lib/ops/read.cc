@@ -24,7 +24,7 @@ struct ReadSchedule {
 
 Kernel read_kernel(const ReadSchedule& schedule) {
   Builder b(kEntry, schedule.threads);
-  const Array data = b.input("data", Scalar::U32);
+  const Array data = b.constant_input("data", Scalar::U32);
   const Array sink = b.output("sink", Scalar::U32);
   const Value words = b.scalar("words", Scalar::I64);
 
@@ -41,10 +41,13 @@ Kernel read_kernel(const ReadSchedule& schedule) {
       }
     });
   };
+  b.start_dependents();
   b.when(
       words - first < schedule.streams * schedule.stream_words,
       [&] { read([&](Value index) { return min(index, words - lanes); }); },
       [&] { read([](Value index) { return index; }); });
+
+  b.await_dependencies();
 
   // A store that almost never happens keeps the loads alive.
   Value all = mix.get()[0];

@@ -46,9 +46,10 @@ Machine machine_of(const Target& target) {
 
 class CpuCompiler final : public runtime::Compiler {
  public:
-  // For bf16, LLVM would call a library function that GCC 12 lacks.
   void check(const Target& target) const override {
-    runtime::refuse_feature(target, feature::kBF16);
+    runtime::refuse_feature(target,
+                            feature::kBF16);  // LLVM would call what GCC 12's library lacks.
+    runtime::refuse_feature(target, feature::kDependentLaunch);
   }
 
   std::string source(const ir::Kernel& kernel, const Target& target) const override {

@@ -2,6 +2,7 @@
 
 // The part of the CUDA driver API that Kiln uses, declared here so that building needs no toolkit.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -44,6 +45,22 @@ enum class Attribute {
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr int kCaptureThreadLocal = 1;
 
+struct LaunchAttribute {
+  static constexpr int kProgrammaticStreamSerialization = 6;
+
+  int id;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  Stream stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 struct Api {
   runtime::SharedLibrary library{{"the CUDA driver", "KILN_CUDA_DRIVER", {"libcuda.so.1"}}};
 
@@ -70,9 +87,8 @@ struct Api {
   Result (*load_module)(ModuleHandle*, const void* image) = library["cuModuleLoadData"];
   Result (*unload_module)(ModuleHandle) = library["cuModuleUnload"];
   Result (*function)(Function*, ModuleHandle, const char* name) = library["cuModuleGetFunction"];
-  Result (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
-                   const void** arguments, void** extra) = library["cuLaunchKernel"];
+  Result (*launch)(const LaunchConfig*, Function, const void** arguments,
+                   void** extra) = library["cuLaunchKernelEx"];
 
   Result (*create_stream)(Stream*, unsigned flags) = library["cuStreamCreate"];
   Result (*destroy_stream)(Stream) = library["cuStreamDestroy_v2"];

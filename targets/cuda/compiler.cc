@@ -78,7 +78,8 @@ class CudaCompiler final : public runtime::Compiler {
       fail(ErrorCode::Unsupported, "warp_size is {}, but {} has warps of {}",
            target.gpu().warp_size, target.arch_name(), real.gpu().warp_size);
     }
-    for (const std::string_view name : {feature::kBF16, feature::kMatrix16x8x16}) {
+    for (const std::string_view name :
+         {feature::kBF16, feature::kMatrix16x8x16, feature::kDependentLaunch}) {
       if (!real.has(name)) runtime::refuse_feature(target, name);
     }
   }

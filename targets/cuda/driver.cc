@@ -50,8 +50,10 @@ Target target_of(DeviceId device) {
 
 class CudaModule final : public runtime::Module {
  public:
-  CudaModule(Context context, const runtime::Loadable& kernel)
-      : context_(context), threads_(kernel.threads) {
+  CudaModule(Context context, const Target& target, const runtime::Loadable& kernel)
+      : context_(context),
+        threads_(kernel.threads),
+        can_overlap_(target.has(feature::kDependentLaunch)) {
     const std::shared_ptr<const runtime::Code> cubin = kernel.binary();
     const ContextScope scope(context);
     ModuleHandle module = nullptr;
@@ -75,14 +77,22 @@ class CudaModule final : public runtime::Module {
       check(api().capture_status(stream, &status), "query the stream");
       if (status != 0) captured_ = true;
     }
-    check(api().launch(function_, launch.blocks_x, launch.blocks_y, 1, threads_, 1, 1, 0, stream,
-                       arguments.data(), nullptr),
-          "launch a kernel");
+    static constexpr LaunchAttribute kOverlap{LaunchAttribute::kProgrammaticStreamSerialization,
+                                              {1}};
+    const LaunchConfig config{
+        .grid = {static_cast<unsigned>(launch.blocks_x), static_cast<unsigned>(launch.blocks_y), 1},
+        .block = {threads_, 1, 1},
+        .shared_bytes = 0,
+        .stream = stream,
+        .attributes = &kOverlap,
+        .attribute_count = launch.overlap && can_overlap_ ? 1U : 0U};
+    check(api().launch(&config, function_, arguments.data(), nullptr), "launch a kernel");
   }
 
  private:
   Context context_;
-  int threads_;
+  unsigned threads_;
+  bool can_overlap_;
   mutable std::atomic<bool> captured_ = false;  // A graph may run it at any time from now on.
   std::shared_ptr<ModuleTag> module_;
   Function function_ = nullptr;
@@ -126,7 +136,7 @@ class CudaDriver final : public runtime::Driver {
   }
 
   std::unique_ptr<runtime::Module> load(const runtime::Loadable& kernel) override {
-    return std::make_unique<CudaModule>(context(), kernel);
+    return std::make_unique<CudaModule>(context(), target(), kernel);
   }
 
   std::function<double()> record(std::function<void(StreamHandle)> enqueue) override {

@@ -96,6 +96,7 @@ class HipCompiler final : public runtime::Compiler {
            target.arch_name());
     }
     runtime::refuse_feature(target, feature::kBF16);
+    runtime::refuse_feature(target, feature::kDependentLaunch);
     runtime::refuse_feature(target, feature::kMatrix16x8x16);
   }
 

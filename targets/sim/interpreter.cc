@@ -169,6 +169,8 @@ class Interpreter {
                             operand(instruction, 2), values_[instruction.result], threads[i]);
         }
         return;
+      case Op::StartDependents:
+      case Op::AwaitDependencies: return;  // Launches never overlap here.
       case Op::For: return loop(instruction, threads);
       case Op::If: return branch(instruction, threads);
       default: fail(ErrorCode::Internal, "sim cannot run {}", to_string(instruction.op));

@@ -10,7 +10,7 @@
 
 #include <gtest/gtest.h>
 
-#include "test/conformance/device_test.h"
+#include "test/support/device_test.h"
 
 namespace kiln::conformance {
 
@@ -21,7 +21,7 @@ namespace {
 
 std::vector<std::string> device_names() { return {"cpu", "sim:h100", "sim:hip:gfx90a", "cuda:0"}; }
 
-class Conformance : public DeviceTest,
+class Conformance : public test::DeviceTest,
                     public testing::WithParamInterface<std::tuple<std::string, Case>> {
   void SetUp() override { open_or_skip(std::get<std::string>(GetParam())); }
 };
@@ -41,11 +41,11 @@ INSTANTIATE_TEST_SUITE_P(Devices, Conformance,
                          testing::Combine(testing::ValuesIn(device_names()),
                                           testing::ValuesIn(cases())),
                          [](const auto& instance) {
-                           return identifier(std::get<std::string>(instance.param) + "_" +
-                                             std::get<Case>(instance.param).name);
+                           return test::identifier(std::get<std::string>(instance.param) + "_" +
+                                                   std::get<Case>(instance.param).name);
                          });
 
-class Coverage : public EachDevice {};
+class Coverage : public test::OnDevice {};
 
 std::set<Family> families_of(const Target& target) {
   if (target.is_cpu()) return {Family::CpuVector};
@@ -64,7 +64,7 @@ TEST_P(Coverage, TheCasesReachEveryFamily) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, Coverage, testing::ValuesIn(device_names()), EachDevice::name);
+INSTANTIATE_TEST_SUITE_P(Devices, Coverage, testing::ValuesIn(device_names()), test::spec_name);
 
 TEST(Runner, AnErrorFailsTheCaseAndIsNotThrown) {
   const Case bad{"bad", Gemv{.weights = {16, 64, {.bits = 4, .group = 24}}}};

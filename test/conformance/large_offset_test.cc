@@ -14,7 +14,7 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
-#include "test/conformance/device_test.h"
+#include "test/support/device_test.h"
 #include "tools/conformance/harness.h"
 
 namespace kiln::conformance {
@@ -76,7 +76,7 @@ struct Spacing {
   std::int64_t stride;
 };
 
-class LargeOffset : public EachDevice {
+class LargeOffset : public test::OnDevice {
  protected:
   /// Spreads one tensor at a time, which keeps a GPU's share to 4 GiB.
   void check(const Operation& op, std::initializer_list<Role> roles) const {
@@ -128,7 +128,7 @@ TEST_P(LargeOffset, ChangesNoBitOfAFusedGemv) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, LargeOffset, testing::Values("cpu", "sim:h100", "cuda:0"),
-                         EachDevice::name);
+                         test::spec_name);
 
 }  // namespace
 }  // namespace kiln::conformance

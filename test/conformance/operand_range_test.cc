@@ -9,7 +9,7 @@
 #include "kiln/kernel.h"
 
 #include "lib/support/floats.h"
-#include "test/conformance/device_test.h"
+#include "test/support/device_test.h"
 
 namespace kiln::conformance {
 namespace {
@@ -26,7 +26,7 @@ std::vector<std::byte> to_f16(std::vector<float>& values) {
   return bytes;
 }
 
-class OperandRange : public EachDevice {
+class OperandRange : public test::OnDevice {
  protected:
   // Row i has a deviation of `sizes[i]`, but for outliers, whose weights are 0. Each row must be
   // accurate, and have the bits that it has alone.
@@ -84,7 +84,7 @@ TEST_P(OperandRange, AnOutlierDoesNotHideTinyOperands) { check({1e-3F, 1, 0}, 50
 TEST_P(OperandRange, OnlyTheRowsThatOverflowAreRescaled) { check({1e4F, 1e-2F, 0, 1e-7F}, 1, 700); }
 
 INSTANTIATE_TEST_SUITE_P(Devices, OperandRange, testing::Values("cpu", "sim:h100", "cuda:0"),
-                         EachDevice::name);
+                         test::spec_name);
 
 }  // namespace
 }  // namespace kiln::conformance

@@ -9,7 +9,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "test/conformance/device_test.h"
+#include "test/support/device_test.h"
 #include "tools/conformance/cases/name.h"
 #include "tools/conformance/conformance.h"
 #include "tools/conformance/reference/formulas.h"
@@ -135,7 +135,7 @@ void keeps_the_promises(const Device& device, Case test) {
   }
 }
 
-class Property : public EachDevice {
+class Property : public test::OnDevice {
  protected:
   /// `rc::check` takes its seed from the environment alone, so this calls what lies behind it.
   void check(Case (*draw)(), int draws) const {
@@ -156,7 +156,7 @@ TEST_P(Property, AnyGemvKeepsThePromises) { check(draw_gemv, 25); }
 TEST_P(Property, AnyDequantizeKeepsThePromises) { check(draw_dequantize, 8); }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Property, testing::Values("cpu", "sim:h100", "cuda:0"),
-                         EachDevice::name);
+                         test::spec_name);
 
 }  // namespace
 }  // namespace kiln::conformance

@@ -13,6 +13,7 @@
 #include <gmock/gmock.h>
 
 #include "lib/io/safetensors.h"
+#include "test/support/device_test.h"
 #include "test/support/matchers.h"
 #include "test/support/source_dir.h"
 
@@ -100,19 +101,8 @@ Options describing(const HostInputs& inputs, Options options) {
   return options;
 }
 
-class Peers : public testing::TestWithParam<std::string> {
+class Peers : public test::OnDevice {
  protected:
-  void SetUp() override {
-    try {
-      device_ = Device::open(GetParam());
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::Unavailable) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
-
-  const Device& device() const { return *device_; }
-
   // A copy that lives until the test ends.
   void* upload(const Tensor& tensor) {
     if (tensor.bytes().empty()) return nullptr;
@@ -169,16 +159,11 @@ class Peers : public testing::TestWithParam<std::string> {
   }
 
  private:
-  std::optional<Device> device_;
   std::vector<Buffer> buffers_;
 };
 
 INSTANTIATE_TEST_SUITE_P(Devices, Peers, testing::Values("cpu", "sim:h100", "cuda:0"),
-                         [](const auto& device) {
-                           std::string name = device.param;
-                           std::ranges::replace(name, ':', '_');
-                           return name;
-                         });
+                         test::spec_name);
 
 // Paddle.
 

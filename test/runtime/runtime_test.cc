@@ -18,6 +18,7 @@
 #include "kiln/kernel.h"
 
 #include "runtime/shared_library.h"
+#include "test/support/device_test.h"
 #include "test/support/environment.h"
 #include "test/support/kernels.h"
 #include "test/support/matchers.h"

@@ -2,20 +2,14 @@
 
 // Runs and inspects kernels that a test builds itself.
 
-#include <algorithm>
-#include <cctype>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <gtest/gtest.h>
-
 #include "kiln/device.h"
-#include "kiln/error.h"
 
 #include "lib/ir/builder.h"
 #include "lib/ir/printer.h"
@@ -87,30 +81,5 @@ inline int count_of(ir::Op op, const ir::Kernel& kernel) {
   ir::walk(kernel.body, [&](const ir::Instruction& each) { count += each.op == op ? 1 : 0; });
   return count;
 }
-
-/// Names an instance of a test after its parameter, a device or a target.
-inline std::string spec_name(const testing::TestParamInfo<std::string>& instance) {
-  std::string name = instance.param;
-  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-  return name;
-}
-
-/// Opens the device that the parameter names, or skips the test if it is absent.
-class OnDevice : public testing::TestWithParam<std::string> {
- protected:
-  void SetUp() override {
-    try {
-      device_ = Device::open(GetParam());
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::Unavailable) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
-
-  const Device& device() const { return *device_; }
-
- private:
-  std::optional<Device> device_;
-};
 
 }  // namespace kiln::test

@@ -11,6 +11,7 @@
 #include "kiln/offline.h"
 
 #include "runtime/registry.h"
+#include "test/support/device_test.h"
 #include "test/support/kernels.h"
 #include "test/support/matchers.h"
 #include "tools/conformance/conformance.h"

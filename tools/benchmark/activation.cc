@@ -14,8 +14,8 @@ namespace kiln::benchmark {
 namespace {
 
 Measurement measure(const Device& device, const Activation& op, std::int64_t rows,
-                    std::optional<Family> family) {
-  const ActivationKernel kernel(device, op, {.max_rows = rows, .family = family});
+                    const Options& how) {
+  const ActivationKernel kernel(device, op, {.max_rows = rows, .family = how.family});
   const ReadKernel read(device);
 
   // A copy holds x, the bias and y in a row, so that one launch can read as much as all three.
@@ -43,7 +43,7 @@ Measurement measure(const Device& device, const Activation& op, std::int64_t row
   const Pass read_floor = [&](std::int64_t pass, const LaunchOptions& options) {
     read.launch(copies.for_pass(pass), bytes, options);
   };
-  const Times times = time_passes(device, {{count, work, read_floor}}).front();
+  const Times times = time_passes(device, {{count, work, read_floor, how.overlap}}).front();
   const KernelInfo& info = kernel.info().back();
   return {{Step{op, info.family, info.schedule}}, rows, bytes, times.work, times.read_floor};
 }
@@ -52,11 +52,11 @@ Measurement measure(const Device& device, const Activation& op, std::int64_t row
 
 std::vector<Measurement> time_activation(const Device& device, const Activation& op,
                                          std::span<const std::int64_t> row_counts,
-                                         std::optional<Family> family) {
+                                         const Options& how) {
   require_measurable(device, row_counts);
   std::vector<Measurement> measurements;
   for (const std::int64_t rows : row_counts) {
-    measurements.push_back(measure(device, op, rows, family));
+    measurements.push_back(measure(device, op, rows, how));
   }
   return measurements;
 }

@@ -37,20 +37,25 @@ struct Measurement {
   double read_floor_microseconds = 0;  ///< Of only reading `bytes`, in as many launches.
 };
 
-// Each of these returns one measurement for each row count, in the preferred family by default.
+struct Options {
+  std::optional<Family> family{};  ///< By default the preferred one.
+  bool overlap = false;            ///< For the kernels and for the read.
+};
+
+// Each of these returns one measurement for each row count.
 
 std::vector<Measurement> time_gemv(const Device& device, const Gemv& op,
                                    std::span<const std::int64_t> row_counts,
-                                   std::optional<Family> family = {});
+                                   const Options& options = {});
 
 std::vector<Measurement> time_activation(const Device& device, const Activation& op,
                                          std::span<const std::int64_t> row_counts,
-                                         std::optional<Family> family = {});
+                                         const Options& options = {});
 
 /// The four GEMVs of a Llama-3-8B layer, each reading the output of the one before.
 std::vector<Measurement> time_layer(const Device& device, const WeightFormat& format, DType dtype,
                                     std::span<const std::int64_t> row_counts,
-                                    std::optional<Family> family = {});
+                                    const Options& options = {});
 
 /// By default that of Llama-3-8B.
 struct FeedForwardShape {

@@ -26,7 +26,7 @@ void* data(const std::optional<Buffer>& buffer) { return buffer ? buffer->data()
 
 Chain::Chain(const Device& device, const std::vector<Gemv>& ops,
              std::span<const std::int64_t> row_counts, const ChainOptions& options)
-    : device_(device), feedback_(options.feedback) {
+    : device_(device), feedback_(options.feedback), overlap_(options.overlap) {
   require_measurable(device, row_counts);
   // Compiling comes first because it refuses a bad operation before memory is sized by it.
   for (const std::int64_t rows : row_counts) {
@@ -86,7 +86,7 @@ Workload Chain::workload(std::size_t batch) const {
       read_->launch(link.weights.for_pass(pass), link.weights.size(), options);
     }
   };
-  return {copies_, work, read_floor};
+  return {copies_, work, read_floor, overlap_};
 }
 
 Measurement Chain::measurement(std::size_t batch, const Times& times) const {

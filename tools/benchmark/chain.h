@@ -19,6 +19,7 @@ namespace kiln::benchmark {
 
 struct ChainOptions {
   std::optional<Family> family{};
+  bool overlap = false;
   std::int64_t fewest_copies = 1;
   /// Whether a pass reads the output of the pass before. If not, all read the chain's input.
   bool feedback = false;
@@ -72,6 +73,7 @@ class Chain {
   Device device_;
   std::optional<ReadKernel> read_;
   bool feedback_;
+  bool overlap_;
   std::vector<Batch> batches_;
   std::int64_t bytes_ = 0;  ///< Of the packed weights of one pass.
   std::int64_t copies_ = 0;

@@ -24,13 +24,14 @@ std::vector<Measurement> time_with_random_weights(const Device& device,
 
 std::vector<Measurement> time_gemv(const Device& device, const Gemv& op,
                                    std::span<const std::int64_t> row_counts,
-                                   std::optional<Family> family) {
-  return time_with_random_weights(device, {op}, row_counts, {.family = family});
+                                   const Options& options) {
+  return time_with_random_weights(device, {op}, row_counts,
+                                  {.family = options.family, .overlap = options.overlap});
 }
 
 std::vector<Measurement> time_layer(const Device& device, const WeightFormat& format, DType dtype,
                                     std::span<const std::int64_t> row_counts,
-                                    std::optional<Family> family) {
+                                    const Options& options) {
   const std::vector<Gemv> ops = {
       {.weights = {6144, 4096, format}, .dtype = dtype},   // Queries, keys and values.
       {.weights = {4096, 4096, format}, .dtype = dtype},   // The attention's output.
@@ -38,9 +39,11 @@ std::vector<Measurement> time_layer(const Device& device, const WeightFormat& fo
       {.weights = {4096, 14336, format}, .dtype = dtype},  // Down.
   };
   const std::int64_t distinct_layers = device.target().is_gpu() ? 8 : 1;
-  return time_with_random_weights(
-      device, ops, row_counts,
-      {.family = family, .fewest_copies = distinct_layers, .feedback = true});
+  return time_with_random_weights(device, ops, row_counts,
+                                  {.family = options.family,
+                                   .overlap = options.overlap,
+                                   .fewest_copies = distinct_layers,
+                                   .feedback = true});
 }
 
 }  // namespace kiln::benchmark

@@ -30,8 +30,9 @@ std::int64_t bytes_to_defeat_caches(const Target& target) {
 /// A replay, and the times that it took.
 class Stopwatch {
  public:
-  Stopwatch(const Device& device, std::int64_t passes, const Pass& launch)
-      : passes_(passes), replay_(device, [passes, &launch](const LaunchOptions& options) {
+  Stopwatch(const Device& device, std::int64_t passes, const Pass& launch, bool overlap)
+      : passes_(passes), replay_(device, [passes, &launch, overlap](LaunchOptions options) {
+          options.overlap = overlap;
           for (std::int64_t pass = 0; pass < passes; ++pass) launch(pass, options);
         }) {
     // The first run pays for page faults and for uploading the graph.
@@ -75,8 +76,8 @@ std::vector<Times> time_passes(const Device& device, const std::vector<Workload>
   for (const Workload& workload : workloads) {
     // Whole turns, so that a replay starts on the copy that has waited longest.
     const std::int64_t passes = ceil_div(fewest, workload.copies) * workload.copies;
-    watches.emplace_back(device, passes, workload.work);
-    watches.emplace_back(device, passes, workload.read_floor);
+    watches.emplace_back(device, passes, workload.work, workload.overlap);
+    watches.emplace_back(device, passes, workload.read_floor, workload.overlap);
   }
 
   // Taking turns shows all of them the same drift in clocks and load.

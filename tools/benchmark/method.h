@@ -27,6 +27,7 @@ struct Workload {
   std::int64_t copies = 1;
   Pass work;
   Pass read_floor;
+  bool overlap = false;
 };
 
 /// Microseconds per pass.

@@ -33,8 +33,10 @@ void refuse_idle_options(const BenchOptions& options) {
   require(workload != Workload::Layer || !options.activation,
           "--act does not apply to 'kiln bench layer', whose activation is fixed");
   require(workload != Workload::FeedForward ||
-              (options.format == WeightFormat{} && !options.activation && !options.family),
-          "'kiln bench ffn' times a fixed block; leave out --act, --family and the format options");
+              (options.format == WeightFormat{} && !options.activation && !options.family &&
+               !options.overlap),
+          "'kiln bench ffn' times a fixed block; leave out --act, --family, --overlap and the "
+          "format options");
 }
 
 std::vector<WeightType> matrices(const BenchOptions& options) {
@@ -52,8 +54,9 @@ std::vector<Measurement> time_gemvs(const Device& device, const BenchOptions& op
   std::vector<Measurement> measurements;
   for (const WeightType& matrix : matrices(options)) {
     const Gemv op{.weights = matrix, .dtype = options.dtype, .activation = options.activation};
-    std::ranges::move(benchmark::time_gemv(device, op, options.rows, options.family),
-                      std::back_inserter(measurements));
+    std::ranges::move(
+        benchmark::time_gemv(device, op, options.rows, {options.family, options.overlap}),
+        std::back_inserter(measurements));
   }
   return measurements;
 }
@@ -68,9 +71,11 @@ Activation activation(const BenchOptions& options) {
 std::vector<Measurement> measure(const Device& device, const BenchOptions& options) {
   if (options.workload == Workload::Gemv) return time_gemvs(device, options);
   if (options.workload == Workload::Activation) {
-    return benchmark::time_activation(device, activation(options), options.rows, options.family);
+    return benchmark::time_activation(device, activation(options), options.rows,
+                                      {options.family, options.overlap});
   }
-  return benchmark::time_layer(device, options.format, options.dtype, options.rows, options.family);
+  return benchmark::time_layer(device, options.format, options.dtype, options.rows,
+                               {options.family, options.overlap});
 }
 
 // What the command prints, in both forms.

@@ -415,6 +415,7 @@ void declare_bench(const Command& command) {
   add_dtype(command, options.dtype);
   add_act(command, options.activation);
   add_family(command, options.family);
+  command.flag("--overlap", options.overlap, "Let each launch begin before the one ahead ends");
   add_device(command, options.device);
   add_json(command, options.json);
 }

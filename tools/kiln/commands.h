@@ -141,6 +141,7 @@ struct BenchOptions {
   DType dtype = DType::F16;
   std::optional<Formula> activation;
   std::optional<Family> family;
+  bool overlap = false;
   DeviceChoice device;
   bool json = false;
 };

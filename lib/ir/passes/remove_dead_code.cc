@@ -21,6 +21,8 @@ void sweep(Region& region, Uses& uses) {
     bool live = false;
     switch (instruction.op) {
       case Op::Store:
+      case Op::StartDependents:
+      case Op::AwaitDependencies:
       case Op::Barrier: live = true; break;
       case Op::Write: {
         const int variable = instruction.get<VariableRef>().index;

@@ -18,6 +18,8 @@ class ActivationWriter {
       : b_(builder), op_(op), schedule_(schedule) {}
 
   void write() const {
+    b_.start_dependents();
+    b_.await_dependencies();
     if (op_.scales_per_row() > 0) return write_with_dynamic_scale();
     store_span([&](Value values) {
       return op_.quantization ? quantizer_.quantize_static(values) : convert(values, dtype_);

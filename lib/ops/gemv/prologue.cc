@@ -88,6 +88,8 @@ Value XVector::scaled_in_pairs() const {
 }
 
 Prologue::Prologue(const GemvBlock& block) : block_(block) {
+  block.b.start_dependents();
+  block.b.await_dependencies();
   if (block.op.x_residual) write_x_sum();
 }
 

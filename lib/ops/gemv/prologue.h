@@ -33,7 +33,8 @@ struct XVector {
 /// Loads x, and what is added to it and multiplies it.
 class Prologue {
  public:
-  /// Writes the block's share of x_sum.
+  /// Waits for the launch that produces x, so request the first weights before making it. Then
+  /// writes the block's share of x_sum.
   explicit Prologue(const GemvBlock& block);
 
   /// The indices in the batch of every `every`th row of the block from `first` on.

@@ -12,6 +12,7 @@
 #include "lib/ir/verifier.h"
 #include "lib/support/floats.h"
 #include "targets/sim/interpreter.h"
+#include "test/support/device_test.h"
 #include "test/support/kernels.h"
 
 namespace kiln::ir {

@@ -16,6 +16,7 @@
 #include "lib/ir/evaluate.h"
 #include "lib/ops/decode.h"
 #include "lib/ops/math.h"
+#include "test/support/device_test.h"
 #include "test/support/kernels.h"
 
 namespace kiln::ops {

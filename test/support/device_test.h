@@ -12,12 +12,17 @@
 #include "kiln/device.h"
 #include "kiln/error.h"
 
-namespace kiln::conformance {
+namespace kiln::test {
 
 /// `text` in a form that can be part of a test's name.
 inline std::string identifier(std::string text) {
   std::ranges::replace_if(text, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   return text;
+}
+
+/// Names an instance of a test after its parameter, a device or a target.
+inline std::string spec_name(const testing::TestParamInfo<std::string>& instance) {
+  return identifier(instance.param);
 }
 
 class DeviceTest : public testing::Test {
@@ -38,12 +43,7 @@ class DeviceTest : public testing::Test {
 };
 
 /// Its parameter is the name of the device.
-class EachDevice : public DeviceTest, public testing::WithParamInterface<std::string> {
- public:
-  static std::string name(const testing::TestParamInfo<std::string>& instance) {
-    return identifier(instance.param);
-  }
-
+class OnDevice : public DeviceTest, public testing::WithParamInterface<std::string> {
  protected:
   bool on_cuda() const { return device().name().starts_with("cuda"); }
 
@@ -51,4 +51,4 @@ class EachDevice : public DeviceTest, public testing::WithParamInterface<std::st
   void SetUp() override { open_or_skip(GetParam()); }
 };
 
-}  // namespace kiln::conformance
+}  // namespace kiln::test

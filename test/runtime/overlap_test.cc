@@ -1,0 +1,173 @@
+// Overlapping launches give the bits of launches that wait for each other.
+
+#include <array>
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include <gmock/gmock.h>
+
+#include "kiln/kiln.h"
+
+#include "lib/ir/verifier.h"
+#include "lib/support/floats.h"
+#include "test/support/device_test.h"
+#include "test/support/kernels.h"
+#include "test/support/matchers.h"
+
+namespace kiln {
+namespace {
+
+using test::ThrowsError;
+using testing::HasSubstr;
+
+constexpr int kRows = 3;
+
+// A recurrence of five launches, which all reuse their buffers. The norm keeps its values bounded.
+class Recurrence {
+ public:
+  Recurrence(const Device& device, int width) : device_(device), width_(width) {}
+
+  static constexpr int kLaunches = 5;
+
+  void reset() const { x_.write(start_); }
+
+  void step(const LaunchOptions& options) const {
+    up_.launch({.rows = kRows, .x = x_.data(), .weights = up_weights_.data(), .y = wide_.data()},
+               options);
+    gate_.launch({.rows = kRows, .x = wide_.data(), .y = h_.data()}, options);
+    square_.launch(
+        {.rows = kRows, .x = h_.data(), .weights = square_weights_.data(), .y = wide_.data()},
+        options);
+    // It knows nothing of overlap: it neither waits nor lets the next launch begin.
+    const std::array<runtime::Argument, 2> arguments = {words_of(wide_), words_of(h_)};
+    foreign_->launch({.blocks_x = kRows * width_ / 2 / threads_,
+                      .arguments = arguments,
+                      .stream = options.stream});
+    square_.launch(
+        {.rows = kRows, .x = h_.data(), .weights = square_weights_.data(), .y = x_.data()},
+        options);
+  }
+
+  std::vector<float> result() const {
+    device_.synchronize();
+    std::vector<std::byte> bytes(x_.size());
+    x_.read(bytes);
+    std::vector<float> values(bytes.size() / 2);
+    load_floats(bytes.data(), DType::F16, values);
+    return values;
+  }
+
+ private:
+  static runtime::Argument words_of(const Buffer& buffer) {
+    return {reinterpret_cast<std::uintptr_t>(buffer.data()), buffer.size()};
+  }
+
+  // Unit variance after a product with a normalised row.
+  std::vector<std::byte> random_rows(int rows) {
+    std::normal_distribution<float> normal(0, 1 / std::sqrt(static_cast<float>(width_)));
+    std::vector<float> values(static_cast<std::size_t>(rows) * width_);
+    for (float& value : values) value = normal(random_);
+    std::vector<std::byte> bytes(2 * values.size());
+    store_floats(values, DType::F16, bytes.data());
+    return bytes;
+  }
+
+  GemvKernel gemv(int n) const {
+    return {device_, {.weights = {n, width_}, .rms_norm = true}, {.max_rows = kRows}};
+  }
+
+  Buffer weights_for(const GemvKernel& kernel, int n) {
+    return kernel.upload(Weights::quantize(random_rows(n).data(), DType::F16, n, width_,
+                                           {.scale_dtype = DType::F16}));
+  }
+
+  std::unique_ptr<runtime::Module> load_negation() const {
+    const ir::Kernel kernel =
+        test::elementwise_kernel(threads_, 1, 1, [](auto x) { return x[0] ^ 0x80008000; });
+    return runtime::load(test::program_of(kernel), *device_.driver()).module;
+  }
+
+  Device device_;
+  int width_;
+  int threads_ = device_.target().is_gpu() ? 64 : 1;
+  std::mt19937 random_{1};
+  std::vector<std::byte> start_ = random_rows(kRows);
+  Buffer x_{device_, start_.size()};
+  Buffer h_{device_, start_.size()};
+  Buffer wide_{device_, 2 * start_.size()};
+  GemvKernel up_ = gemv(2 * width_);
+  GemvKernel square_ = gemv(width_);
+  ActivationKernel gate_{device_, {.formula = Formula::named("swiglu"), .cols = 2 * width_}};
+  Buffer up_weights_ = weights_for(up_, 2 * width_);
+  Buffer square_weights_ = weights_for(square_, width_);
+  std::unique_ptr<runtime::Module> foreign_ = load_negation();
+};
+
+class Overlap : public test::OnDevice {};
+
+TEST_P(Overlap, ChangesNoBitOfAChain) {
+  // Elsewhere the option does nothing, and a short chain shows that.
+  const Recurrence recurrence(device(), on_cuda() ? 2048 : 128);
+  const auto enqueue = [&](const LaunchOptions& options) {
+    for (int i = 0; i < (on_cuda() ? 1000 : 10); i += Recurrence::kLaunches)
+      recurrence.step(options);
+  };
+
+  recurrence.reset();
+  enqueue({});
+  const std::vector<float> expected = recurrence.result();
+  ASSERT_THAT(expected, testing::Each(testing::FloatNear(0, 100)));
+  ASSERT_THAT(expected, testing::Contains(testing::Gt(1)));
+
+  recurrence.reset();
+  enqueue({.overlap = true});
+  EXPECT_EQ(recurrence.result(), expected) << "on a stream";
+
+  const Replay graph(
+      device(), [&](const LaunchOptions& options) { enqueue({options.stream, /*overlap=*/true}); });
+  for (int replay = 0; replay < 3; ++replay) {
+    recurrence.reset();
+    graph.run();
+    EXPECT_EQ(recurrence.result(), expected) << "in a graph";
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, Overlap, testing::Values("cpu", "sim:h100", "cuda:0"),
+                         test::spec_name);
+
+TEST(OverlapRules, OnlyTargetsWithTheFeatureWait) {
+  const Gemv op{.weights = {64, 256}};
+  EXPECT_THAT(emit(op, Target::parse("h100"), Stage::Source), HasSubstr("griddepcontrol.wait"));
+  EXPECT_THAT(emit(op, Target::parse("cuda:sm_89"), Stage::Source),
+              testing::Not(HasSubstr("griddepcontrol")));
+}
+
+TEST(OverlapRules, TheVerifierGuardsTheWait) {
+  using Body = std::function<void(ir::Builder&, ir::Array weights, ir::Array x, ir::Array y)>;
+  const auto verification = [](const Body& body) {
+    return [body] {
+      ir::Builder b("early", 32);
+      const ir::Array weights = b.constant_input("w", ir::Scalar::F32);
+      const ir::Array x = b.input("x", ir::Scalar::F32);
+      body(b, weights, x, b.output("y", ir::Scalar::F32));
+      b.await_dependencies();
+      ir::verify(std::move(b).finish(), Target::parse("h100"));
+    };
+  };
+  const auto refused = [](const char* rule) {
+    return ThrowsError(ErrorCode::InvalidArgument, rule);
+  };
+  EXPECT_NO_THROW(verification([](auto&, auto w, auto, auto) { w.load(0); })());
+  EXPECT_THAT(verification([](auto&, auto, auto x, auto) { x.load(0); }),
+              refused("before the wait"));
+  EXPECT_THAT(verification([](auto&, auto w, auto, auto y) { y.store(0, w.load(0)); }),
+              refused("before the wait"));
+  EXPECT_THAT(verification([](auto& b, auto, auto, auto) {
+                b.when(b.thread_index() < 1, [&] { b.await_dependencies(); });
+              }),
+              refused("outside loops and branches"));
+}
+
+}  // namespace
+}  // namespace kiln
