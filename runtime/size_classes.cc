@@ -6,7 +6,7 @@
 namespace kiln::runtime {
 
 SizeClasses::SizeClasses(const Device& device, const Operation& op, const CompileOptions& options)
-    : device_(device), max_rows_(options.max_rows) {
+    : device_(device), max_rows_(options.max_rows), overlap_(options.overlap) {
   const Target& target = device.target();
   if (target.is_gpu()) max_blocks_y_ = std::min(max_blocks_y_, target.gpu().max_grid[1]);
   for (const ops::Program& program : ops::plan(op, target, options)) {

@@ -7,6 +7,7 @@
 
 #include "kiln/kernel.h"
 
+#include "lib/support/error.h"
 #include "lib/support/math.h"
 #include "runtime/arguments.h"
 #include "runtime/backend.h"
@@ -28,6 +29,7 @@ class SizeClasses {
   /// the rows are more than a grid holds.
   template <typename Fill>
   void launch(std::int64_t rows, const LaunchOptions& options, const Fill& fill) const {
+    require(overlap_ || !options.overlap, "overlap is asked for, but the kernel was compiled without CompileOptions::overlap");
     const Class& chosen = *std::find_if(classes_.begin(), classes_.end() - 1,
                                         [&](const Class& each) { return rows <= each.rows; });
     const std::int64_t most = max_blocks_y_ * chosen.rows;
@@ -49,6 +51,7 @@ class SizeClasses {
 
   Device device_;
   std::int64_t max_rows_;
+  bool overlap_;
   std::int64_t max_blocks_y_ = 65535;  // Also keeps the row index of a kernel within 32 bits.
   std::vector<Class> classes_;
   std::vector<KernelInfo> info_;

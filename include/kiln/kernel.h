@@ -22,8 +22,8 @@ namespace kiln {
 struct LaunchOptions {
   StreamHandle stream = nullptr;
   /// Lets the kernel start, and read its weights, before the kernel ahead of it on the stream ends.
-  /// Set it only if no work in flight writes the weights. A target without the feature
-  /// "dependent_launch" ignores it.
+  /// Set it only if no work in flight writes the weights. It needs `CompileOptions::overlap`, and
+  /// does nothing on a target without the feature "dependent_launch".
   bool overlap = false;
 };
 

@@ -27,6 +27,8 @@ struct CompileOptions {
   std::int64_t max_rows = std::numeric_limits<std::int32_t>::max();
   /// One of `families()`; by default the first.
   std::optional<Family> family{};
+  /// Allows `LaunchOptions::overlap`. Launches without that option are then up to 3% slower.
+  bool overlap = false;
 };
 
 struct Support {

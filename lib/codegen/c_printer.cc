@@ -245,7 +245,7 @@ class Printer {
 
   Expression load(const Instruction& instruction) {
     // Streaming is a hint, so a dialect may lack it for some widths.
-    const std::string name = "load_streaming_" + to_string(storage_of(instruction.type));
+    const std::string name = fmt::format("load_{}_{}", waits_ ? "coherent" : "streaming", to_string(storage_of(instruction.type)));
     if (instruction.get<Access>().streaming && preamble_.has_intrinsic(name)) {
       return call(name, address(instruction));
     }
@@ -327,6 +327,7 @@ class Printer {
   const Dialect& dialect_;
   Preamble preamble_;
   std::vector<ValueState> values_;
+  bool waits_ = std::ranges::count(kernel_.body, Op::AwaitDependencies, &Instruction::op) > 0;
   std::string body_;
   std::size_t depth_ = 0;
   int next_name_ = 0;

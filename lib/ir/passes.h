@@ -25,6 +25,9 @@ Kernel simplify(const Kernel& kernel);
 /// Removes instructions and variables whose values reach no store.
 Kernel remove_dead_code(Kernel kernel);
 
+/// Removes what lets launches overlap, for a kernel that will never be launched so.
+Kernel remove_overlap(const Kernel& kernel);
+
 /// Verifies `kernel` and runs the passes that make it ready for `target`'s code generator.
 Kernel lower(const Kernel& kernel, const Target& target);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/ir/passes.h"
 #include "lib/ops/activation/kernel.h"
 #include "lib/ops/dequantize.h"
 #include "lib/ops/description.h"
@@ -99,7 +100,12 @@ std::vector<ops::Program> ops::plan(const Operation& op, const Target& target,
   while (programs.size() > 1 && programs[programs.size() - 2].rows >= options.max_rows) {
     programs.pop_back();
   }
-  for (const Program& program : programs) {
+  for (Program& program : programs) {
+    if (options.overlap) {
+      program.schedule += " overlap";
+    } else {
+      program.build = [build = program.build] { return ir::remove_overlap(build()); };
+    }
     if (target.is_gpu() && program.blocks > target.gpu().max_grid[0]) {
       fail(ErrorCode::Unsupported, "{} needs {} blocks, but the grid of {} holds {}", program.name,
            program.blocks, target.device_name, target.gpu().max_grid[0]);

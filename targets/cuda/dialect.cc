@@ -101,26 +101,49 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
   asm volatile("griddepcontrol.wait;" ::: "memory");
 })"},
 
-// Volatile, or the compiler moves these down to their first use and nothing is in flight. Relaxed,
-// because ptxas moves a non-coherent load below the wait, which undoes the overlap.
+// Volatile, or the compiler moves these down to their first use and nothing is in flight.
 {"load_streaming_u32x4", R"(u32x4 load_streaming_u32x4(const void* p) {
   u32x4 r;
-  asm volatile("ld.relaxed.gpu.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(r.s0), "=r"(r.s1), "=r"(r.s2), "=r"(r.s3) : "l"(p));
   return r;
 })"},
 {"load_streaming_f32x2", R"(f32x2 load_streaming_f32x2(const void* p) {
   f32x2 r;
-  asm volatile("ld.relaxed.gpu.global.L1::no_allocate.v2.f32 {%0, %1}, [%2];"
+  asm volatile("ld.global.nc.L1::no_allocate.v2.f32 {%0, %1}, [%2];"
                : "=f"(r.s0), "=f"(r.s1) : "l"(p));
   return r;
 })"},
 {"load_streaming_u32", R"(u32 load_streaming_u32(const void* p) {
   u32 r;
-  asm volatile("ld.relaxed.gpu.global.L1::no_allocate.u32 %0, [%1];" : "=r"(r) : "l"(p));
+  asm volatile("ld.global.nc.L1::no_allocate.u32 %0, [%1];" : "=r"(r) : "l"(p));
   return r;
 })"},
 {"load_streaming_u16", R"(u16 load_streaming_u16(const void* p) {
+  u16 r;
+  asm volatile("ld.global.nc.L1::no_allocate.u16 %0, [%1];" : "=h"(r) : "l"(p));
+  return r;
+})"},
+
+// ptxas would move the loads above to after a wait, which undoes the overlap.
+{"load_coherent_u32x4", R"(u32x4 load_coherent_u32x4(const void* p) {
+  u32x4 r;
+  asm volatile("ld.relaxed.gpu.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(r.s0), "=r"(r.s1), "=r"(r.s2), "=r"(r.s3) : "l"(p));
+  return r;
+})"},
+{"load_coherent_f32x2", R"(f32x2 load_coherent_f32x2(const void* p) {
+  f32x2 r;
+  asm volatile("ld.relaxed.gpu.global.L1::no_allocate.v2.f32 {%0, %1}, [%2];"
+               : "=f"(r.s0), "=f"(r.s1) : "l"(p));
+  return r;
+})"},
+{"load_coherent_u32", R"(u32 load_coherent_u32(const void* p) {
+  u32 r;
+  asm volatile("ld.relaxed.gpu.global.L1::no_allocate.u32 %0, [%1];" : "=r"(r) : "l"(p));
+  return r;
+})"},
+{"load_coherent_u16", R"(u16 load_coherent_u16(const void* p) {
   u16 r;
   asm volatile("ld.relaxed.gpu.global.L1::no_allocate.u16 %0, [%1];" : "=h"(r) : "l"(p));
   return r;

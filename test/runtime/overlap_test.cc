@@ -19,7 +19,6 @@ namespace kiln {
 namespace {
 
 using test::ThrowsError;
-using testing::HasSubstr;
 
 constexpr int kRows = 3;
 
@@ -74,7 +73,7 @@ class Recurrence {
   }
 
   GemvKernel gemv(int n) const {
-    return {device_, {.weights = {n, width_}, .rms_norm = true}, {.max_rows = kRows}};
+    return {device_, {.weights = {n, width_}, .rms_norm = true}, {.max_rows = kRows, .overlap = true}};
   }
 
   Buffer weights_for(const GemvKernel& kernel, int n) {
@@ -98,7 +97,7 @@ class Recurrence {
   Buffer wide_{device_, 2 * start_.size()};
   GemvKernel up_ = gemv(2 * width_);
   GemvKernel square_ = gemv(width_);
-  ActivationKernel gate_{device_, {.formula = Formula::named("swiglu"), .cols = 2 * width_}};
+  ActivationKernel gate_{device_, {.formula = Formula::named("swiglu"), .cols = 2 * width_}, {.overlap = true}};
   Buffer up_weights_ = weights_for(up_, 2 * width_);
   Buffer square_weights_ = weights_for(square_, width_);
   std::unique_ptr<runtime::Module> foreign_ = load_negation();
@@ -136,11 +135,21 @@ TEST_P(Overlap, ChangesNoBitOfAChain) {
 INSTANTIATE_TEST_SUITE_P(Devices, Overlap, testing::Values("cpu", "sim:h100", "cuda:0"),
                          test::spec_name);
 
-TEST(OverlapRules, OnlyTargetsWithTheFeatureWait) {
-  const Gemv op{.weights = {64, 256}};
-  EXPECT_THAT(emit(op, Target::parse("h100"), Stage::Source), HasSubstr("griddepcontrol.wait"));
-  EXPECT_THAT(emit(op, Target::parse("cuda:sm_89"), Stage::Source),
-              testing::Not(HasSubstr("griddepcontrol")));
+TEST(OverlapRules, AKernelWaitsOnlyIfAskedToAndAble) {
+  const auto waits = [](const char* spec, bool overlap) {
+    const std::string source = emit(Gemv{.weights = {64, 256}}, Target::parse(spec), Stage::Source, {.overlap = overlap});
+    return source.find("griddepcontrol.wait") != std::string::npos;
+  };
+  EXPECT_TRUE(waits("h100", true));
+  EXPECT_FALSE(waits("h100", false));
+  EXPECT_FALSE(waits("cuda:sm_89", true));
+}
+
+TEST(OverlapRules, AKernelThatDoesNotWaitRefusesToOverlap) {
+  const ActivationKernel kernel(Device::open("sim:h100"), {.cols = 1, .dtype = DType::F32});
+  float x = 1;
+  EXPECT_THAT([&] { kernel.launch({.x = &x, .y = &x}, {.overlap = true}); },
+              ThrowsError(ErrorCode::InvalidArgument, "CompileOptions::overlap"));
 }
 
 TEST(OverlapRules, TheVerifierGuardsTheWait) {

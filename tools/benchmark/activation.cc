@@ -14,8 +14,9 @@ namespace kiln::benchmark {
 namespace {
 
 Measurement measure(const Device& device, const Activation& op, std::int64_t rows,
-                    const Options& how) {
-  const ActivationKernel kernel(device, op, {.max_rows = rows, .family = how.family});
+                    const Options& options) {
+  const ActivationKernel kernel(
+      device, op, {.max_rows = rows, .family = options.family, .overlap = options.overlap});
   const ReadKernel read(device);
 
   // A copy holds x, the bias and y in a row, so that one launch can read as much as all three.
@@ -32,18 +33,18 @@ Measurement measure(const Device& device, const Activation& op, std::int64_t row
   copies.fill(conformance::encode_all(random.matrix(1, conformance::kRandomPeriod, op.dtype).values,
                                       op.dtype));
 
-  const Pass work = [&](std::int64_t pass, const LaunchOptions& options) {
+  const Pass work = [&](std::int64_t pass, const LaunchOptions& launch) {
     std::byte* const copy = copies.for_pass(pass);
     kernel.launch({.rows = rows,
                    .x = copy,
                    .bias = op.bias ? copy + bias_offset : nullptr,
                    .y = copy + y_offset},
-                  options);
+                  launch);
   };
-  const Pass read_floor = [&](std::int64_t pass, const LaunchOptions& options) {
-    read.launch(copies.for_pass(pass), bytes, options);
+  const Pass read_floor = [&](std::int64_t pass, const LaunchOptions& launch) {
+    read.launch(copies.for_pass(pass), bytes, launch);
   };
-  const Times times = time_passes(device, {{count, work, read_floor, how.overlap}}).front();
+  const Times times = time_passes(device, {{count, work, read_floor, options.overlap}}).front();
   const KernelInfo& info = kernel.info().back();
   return {{Step{op, info.family, info.schedule}}, rows, bytes, times.work, times.read_floor};
 }
@@ -52,11 +53,11 @@ Measurement measure(const Device& device, const Activation& op, std::int64_t row
 
 std::vector<Measurement> time_activation(const Device& device, const Activation& op,
                                          std::span<const std::int64_t> row_counts,
-                                         const Options& how) {
+                                         const Options& options) {
   require_measurable(device, row_counts);
   std::vector<Measurement> measurements;
   for (const std::int64_t rows : row_counts) {
-    measurements.push_back(measure(device, op, rows, how));
+    measurements.push_back(measure(device, op, rows, options));
   }
   return measurements;
 }

@@ -32,7 +32,7 @@ Chain::Chain(const Device& device, const std::vector<Gemv>& ops,
   for (const std::int64_t rows : row_counts) {
     Batch& batch = batches_.emplace_back(Batch{rows, {}});
     for (const Gemv& op : ops) {
-      batch.kernels.emplace_back(device, op, CompileOptions{rows, options.family});
+      batch.kernels.emplace_back(device, op, CompileOptions{rows, options.family, options.overlap});
     }
   }
 
