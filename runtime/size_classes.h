@@ -29,7 +29,8 @@ class SizeClasses {
   /// the rows are more than a grid holds.
   template <typename Fill>
   void launch(std::int64_t rows, const LaunchOptions& options, const Fill& fill) const {
-    require(overlap_ || !options.overlap, "overlap is asked for, but the kernel was compiled without CompileOptions::overlap");
+    require(overlap_ || !options.overlap,
+            "overlap is asked for, but the kernel was compiled without CompileOptions::overlap");
     const Class& chosen = *std::find_if(classes_.begin(), classes_.end() - 1,
                                         [&](const Class& each) { return rows <= each.rows; });
     const std::int64_t most = max_blocks_y_ * chosen.rows;

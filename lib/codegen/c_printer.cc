@@ -245,7 +245,8 @@ class Printer {
 
   Expression load(const Instruction& instruction) {
     // Streaming is a hint, so a dialect may lack it for some widths.
-    const std::string name = fmt::format("load_{}_{}", waits_ ? "coherent" : "streaming", to_string(storage_of(instruction.type)));
+    const std::string name = fmt::format("load_{}_{}", waits_ ? "coherent" : "streaming",
+                                         to_string(storage_of(instruction.type)));
     if (instruction.get<Access>().streaming && preamble_.has_intrinsic(name)) {
       return call(name, address(instruction));
     }

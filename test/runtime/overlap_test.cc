@@ -73,7 +73,8 @@ class Recurrence {
   }
 
   GemvKernel gemv(int n) const {
-    return {device_, {.weights = {n, width_}, .rms_norm = true}, {.max_rows = kRows, .overlap = true}};
+    return {
+        device_, {.weights = {n, width_}, .rms_norm = true}, {.max_rows = kRows, .overlap = true}};
   }
 
   Buffer weights_for(const GemvKernel& kernel, int n) {
@@ -97,7 +98,8 @@ class Recurrence {
   Buffer wide_{device_, 2 * start_.size()};
   GemvKernel up_ = gemv(2 * width_);
   GemvKernel square_ = gemv(width_);
-  ActivationKernel gate_{device_, {.formula = Formula::named("swiglu"), .cols = 2 * width_}, {.overlap = true}};
+  ActivationKernel gate_{
+      device_, {.formula = Formula::named("swiglu"), .cols = 2 * width_}, {.overlap = true}};
   Buffer up_weights_ = weights_for(up_, 2 * width_);
   Buffer square_weights_ = weights_for(square_, width_);
   std::unique_ptr<runtime::Module> foreign_ = load_negation();
@@ -137,7 +139,8 @@ INSTANTIATE_TEST_SUITE_P(Devices, Overlap, testing::Values("cpu", "sim:h100", "c
 
 TEST(OverlapRules, AKernelWaitsOnlyIfAskedToAndAble) {
   const auto waits = [](const char* spec, bool overlap) {
-    const std::string source = emit(Gemv{.weights = {64, 256}}, Target::parse(spec), Stage::Source, {.overlap = overlap});
+    const std::string source =
+        emit(Gemv{.weights = {64, 256}}, Target::parse(spec), Stage::Source, {.overlap = overlap});
     return source.find("griddepcontrol.wait") != std::string::npos;
   };
   EXPECT_TRUE(waits("h100", true));

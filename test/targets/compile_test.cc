@@ -83,7 +83,8 @@ TEST_P(Architecture, CompilesEveryFamily) {
   for (const conformance::Case& test : covering_cases()) {
     for (const Family family : families(test.op, target())) {
       SCOPED_TRACE(testing::Message() << test.name << " " << to_string(family));
-      const Binary binary = compile(test.op, target(), {.max_rows = test.rows, .family = family, .overlap = test.rows > 1});
+      const Binary binary = compile(
+          test.op, target(), {.max_rows = test.rows, .family = family, .overlap = test.rows > 1});
       EXPECT_EQ(binary.info.family, family);
       expect_object_for(target(), binary.code);
     }
