@@ -21,6 +21,6 @@ namespace kiln {
 
 /// Later releases add alternatives, so give every visitor a catch-all.
 using Operation =
-    std::variant<Activation, Gemv, Dequantize, Norm, Route, Experts, ExpertGemv, Embedding>;
+    std::variant<Activation, Gemv, Dequantize, Norm, Route, Experts, ExpertGemv, Embedding, Gemm>;
 
 }  // namespace kiln

@@ -60,6 +60,11 @@ inline constexpr std::string_view kDotProductF16 = "dot_product_f16";
 /// A warp of 32 multiplies 16x16 by 16x8 matrices of f16 or bf16, and has packed FMA for both.
 inline constexpr std::string_view kMatrix16x8x16 = "matrix_16x8x16";
 inline constexpr std::string_view kDependentLaunch = "dependent_launch";
+/// Threads copy from global to shared memory in the background, and wait for it on a barrier there.
+inline constexpr std::string_view kAsyncCopy = "async_copy";
+inline constexpr std::string_view kBulkCopy = "bulk_copy";  ///< One thread starts all of a copy.
+/// Four warps multiply 64x16 matrices by 16xN ones in shared memory, in the background.
+inline constexpr std::string_view kWarpgroupMatrix = "warpgroup_matrix";
 }  // namespace feature
 
 /// The limits of a device that runs grids of thread blocks. Memory is in bytes.

@@ -109,8 +109,9 @@ class Printer {
         continue;
       }
       if (memory.dynamic) {
-        line("{} {} {}[];", dialect_.dynamic_prefix, preamble_.type(memory.element),
-             name_of(memory));
+        line("{}{} {} {}[];",
+             memory.alignment > 16 ? fmt::format("alignas({}) ", memory.alignment) : "",
+             dialect_.dynamic_prefix, preamble_.type(memory.element), name_of(memory));
         continue;
       }
       const bool shared = memory.space == Space::Shared;
@@ -142,6 +143,11 @@ class Printer {
       case Op::StartDependents:
       case Op::AwaitDependencies:
         return line("{};", call(std::string(to_string(instruction.op)), "").text);
+      case Op::PrepareSignals:
+      case Op::StartCopy:
+      case Op::AwaitCopy:
+      case Op::StartMultiply:
+      case Op::AwaitMultiplies: return line("{};", background_call(instruction).text);
       case Op::For: {
         const std::string counter = fresh_name('i');
         values_[instruction.result].expression = {counter};
@@ -183,11 +189,9 @@ class Printer {
         return give(
             call(typed_name(to_string(instruction.op), type),
                  fmt::format("{}, {}", arguments(instruction), instruction.get<Lane>().index)));
-      case Op::MatrixMultiply: {
-        const std::string_view name = instruction_of(instruction.get<MatrixRef>()).name;
-        return give(
-            call(typed_name(name, operand_type(instruction, 0).scalar), arguments(instruction)));
-      }
+      case Op::MatrixMultiply:
+        return give(call(typed_name(to_string(instruction.op), operand_type(instruction, 0).scalar),
+                         arguments(instruction)));
       case Op::BitSelect:
         if (preamble_.has_intrinsic("bit_select_u32"))
           return give(operator_or_intrinsic(instruction));
@@ -201,9 +205,37 @@ class Printer {
       case Op::Sqrt: case Op::Reciprocal: case Op::ReciprocalSqrt: case Op::Exp2: case Op::DotF16:
       case Op::DotShorts: case Op::DotBytes: case Op::DotSignedBytes: case Op::DotBytePairs:
       case Op::Less: case Op::Equal: case Op::Lookup: case Op::LookupBytes: case Op::AnyInWarp:
+      case Op::RoundPair:
         // clang-format on
         return give(operator_or_intrinsic(instruction));
     }
+  }
+
+  Expression background_call(const Instruction& instruction) {
+    const std::string name(to_string(instruction.op));
+    const auto text = [&](int index) { return operand(instruction, index).nested(); };
+    const auto at = [&](int memory, int index) {
+      return fmt::format("{} + {}", name_of(kernel_.memories[memory]), text(index));
+    };
+    if (const auto* pending = std::get_if<Pending>(&instruction.attribute))
+      return call(fmt::format("{}_{}", name, pending->count), "");
+    if (const auto* multiply = std::get_if<Multiply>(&instruction.attribute)) {
+      return call(typed_name(fmt::format("{}_n{}", name, instruction_of(multiply->matrix).n),
+                             operand_type(instruction, 0).scalar),
+                  fmt::format("{}, {}, {}, {}", text(0), at(multiply->b, 1), multiply->pitch,
+                              at(multiply->sums, 2)));
+    }
+    const auto& [to, from, signals, bulk] = instruction.get<Copy>();
+    const std::string kind = name + (bulk ? "_bulk" : "");
+    if (instruction.op == Op::AwaitCopy)
+      return call(kind, fmt::format("{}, {}", at(signals, 0), text(1)));
+    if (instruction.op == Op::PrepareSignals) {
+      const Memory& array = kernel_.memories[signals];
+      return call(kind, fmt::format("{}, {}, {}", name_of(array), array.size, kernel_.threads));
+    }
+    return call(kind, fmt::format("{}, {}, {} * {}, {}, {}", at(to, 0), at(from, 1), text(2),
+                                  kernel_.memories[to].element_bytes(), at(signals, 3),
+                                  kernel_.threads));
   }
 
   Expression operator_or_intrinsic(const Instruction& instruction) {

@@ -143,12 +143,13 @@ Array Builder::private_array(std::string name, Scalar element, std::int64_t size
   return declare({std::move(name), Space::Private, element, size});
 }
 
-Array Builder::dynamic_array(std::string name, Scalar element, std::int64_t size) {
+Array Builder::dynamic_array(std::string name, Scalar element, std::int64_t size, int alignment) {
   return declare({.name = std::move(name),
                   .space = Space::Shared,
                   .element = element,
                   .size = size,
-                  .dynamic = true});
+                  .dynamic = true,
+ .alignment = alignment});
 }
 
 Var Builder::variable(std::string name, Type type) {
@@ -351,6 +352,10 @@ Value convert(Value value, Scalar scalar) {
 
 Value round_to(Value value, Scalar scalar) { return convert(convert(value, scalar), Scalar::F32); }
 
+Value round_pair(Value first, Value second, Scalar half) {
+  return first.builder->emit(Op::RoundPair, {half, 2}, {first, second});
+}
+
 Value bitcast(Value value, Type type) {
   return value.type == type ? value : made_by(value.builder).emit(Op::Bitcast, type, {value});
 }
@@ -392,6 +397,28 @@ Value any_in_warp(Value condition) {
 
 Value matrix_multiply(MatrixRef instruction, Value a, Value b, Value c) {
   return c.builder->emit(Op::MatrixMultiply, c.type, {a, b, c}, instruction);
+}
+
+void prepare_signals(Builder& builder, const Copy& copy) {
+  builder.emit(Op::PrepareSignals, Scalar::Void, {}, copy);
+}
+
+void start_copy(const Copy& copy, Value to, Value from, const Operand& count, Value signal) {
+  to.builder->emit(Op::StartCopy, Scalar::Void, {to, from, as_index(to.builder, count), signal},
+                   copy);
+}
+
+void await_copy(const Copy& copy, Value signal, const Operand& round) {
+  signal.builder->emit(Op::AwaitCopy, Scalar::Void, {signal, as_index(signal.builder, round)}, copy);
+}
+
+void start_multiply(const Multiply& multiply, Value a, const Operand& b, const Operand& sums) {
+  a.builder->emit(Op::StartMultiply, Scalar::Void,
+                  {a, as_index(a.builder, b), as_index(a.builder, sums)}, multiply);
+}
+
+void await_multiplies(Builder& builder, int pending) {
+  builder.emit(Op::AwaitMultiplies, Scalar::Void, {}, Pending{pending});
 }
 
 }  // namespace kiln::ir

@@ -25,7 +25,7 @@ class Builder final : public KernelBuilder {
   Array shared_array(std::string name, Scalar element, std::int64_t size) override;
   Array private_array(std::string name, Scalar element, std::int64_t size) override;
   /// Shared memory that the launch reserves.
-  Array dynamic_array(std::string name, Scalar element, std::int64_t size);
+  Array dynamic_array(std::string name, Scalar element, std::int64_t size, int alignment = 16);
   Var variable(std::string name, Type type);
   Var variable(std::string name, Value initial) override;
 
@@ -78,6 +78,7 @@ Value lookup_bytes(const Table& table, Value indices);
 
 /// The f32 that is nearest to `value` among those of a float type.
 Value round_to(Value value, Scalar scalar);
+Value round_pair(Value first, Value second, Scalar half);
 /// A bitcast of each lane.
 Value reinterpret(Value value, Scalar scalar);
 /// Drops the low `count` bits of a u32, rounding to nearest, ties to even.
@@ -85,5 +86,11 @@ Value round_off(Value bits, int count);
 
 Value any_in_warp(Value condition);
 Value matrix_multiply(MatrixRef instruction, Value a, Value b, Value c);
+
+void prepare_signals(Builder& builder, const Copy& copy);
+void start_copy(const Copy& copy, Value to, Value from, const Operand& count, Value signal);
+void await_copy(const Copy& copy, Value signal, const Operand& round);
+void start_multiply(const Multiply& multiply, Value a, const Operand& b, const Operand& sums);
+void await_multiplies(Builder& builder, int pending);
 
 }  // namespace kiln::ir

@@ -40,4 +40,12 @@ bool has_instruction(Op op, int lanes, const Target& target) {
          });
 }
 
+std::optional<MatrixRef> shared_instruction(int n, const Target& target) {
+  for (MatrixRef ref; ref.index < std::ssize(kMatrixInstructions); ++ref.index) {
+    const MatrixInstruction& matrix = instruction_of(ref);
+    if (matrix.b == nullptr && matrix.n == n && matrix.is_on(target)) return ref;
+  }
+  return std::nullopt;
+}
+
 }  // namespace kiln::ir

@@ -3,6 +3,7 @@
 // The instructions that only some targets have. Scheduling, the verifier and `sim` all look here.
 
 #include <array>
+#include <optional>
 #include <string_view>
 
 #include "kiln/target.h"
@@ -25,40 +26,64 @@ struct MatrixInstruction {
   /// Which element a lane of a thread holds.
   using Place = MatrixElement (*)(int thread, int lane);
 
-  std::string_view name;  ///< Of a dialect's intrinsic, before the type of A and B.
   std::string_view feature;
   int m, n, k;
   int threads;
   std::array<Scalar, 2> factors;  ///< The types that A and B may have.
   Scalar sums;
-  Place a, b, c;
+  Place a, b, c;  ///< Without `b`, it is for `StartMultiply`, and B is in shared memory.
 
   bool is_on(const Target& target) const {
     return target.has(feature) && target.is_gpu() && threads % target.gpu().warp_size == 0;
   }
 };
 
+/// Warp w has rows 16w on. Its thread 4g + q has row g of A and C, column g of B, and the pair 2q,
+/// 2q + 1 of the other axis. Further lanes lie 8 on along one axis or both.
+constexpr MatrixInstruction by_warps(std::string_view feature, int warps, int n,
+                                     MatrixInstruction::Place b = nullptr) {
+  const MatrixInstruction::Place place = [](int t, int i) {
+    return MatrixElement{t / 32 * 16 + t % 32 / 4 + i / 2 % 2 * 8, t % 4 * 2 + i % 2 + i / 4 * 8};
+  };
+  return {.feature = feature,
+          .m = 16 * warps,
+          .n = n,
+          .k = 16,
+          .threads = 32 * warps,
+          .factors = {Scalar::F16, Scalar::BF16},
+          .sums = Scalar::F32,
+          .a = place,
+          .b = b,
+          .c = place};
+}
+
 inline constexpr std::array kMatrixInstructions = {
-    // Thread 4g + q has row g of A and C, column g of B, and the pair 2q, 2q + 1 of the other axis.
-    // Its further lanes lie 8 on along one axis or both.
-    MatrixInstruction{
-        .name = "matrix_multiply",
-        .feature = feature::kMatrix16x8x16,
-        .m = 16,
-        .n = 8,
-        .k = 16,
-        .threads = 32,
-        .factors = {Scalar::F16, Scalar::BF16},
-        .sums = Scalar::F32,
-        .a =
-            [](int t, int i) {
-              return MatrixElement{t / 4 + i / 2 % 2 * 8, t % 4 * 2 + i % 2 + i / 4 * 8};
-            },
-        .b = [](int t, int i) { return MatrixElement{t % 4 * 2 + i % 2 + i / 2 * 8, t / 4}; },
-        .c = [](int t, int i) { return MatrixElement{t / 4 + i / 2 * 8, t % 4 * 2 + i % 2}; }},
+    by_warps(feature::kMatrix16x8x16, 1, 8,
+             [](int t, int i) { return MatrixElement{t % 4 * 2 + i % 2 + i / 2 * 8, t / 4}; }),
+    by_warps(feature::kWarpgroupMatrix, 4, 16),
+    by_warps(feature::kWarpgroupMatrix, 4, 32),
+    by_warps(feature::kWarpgroupMatrix, 4, 64),
+    by_warps(feature::kWarpgroupMatrix, 4, 128),
+    by_warps(feature::kWarpgroupMatrix, 4, 256),
 };
 
 inline constexpr MatrixRef kM16N8K16{0};
+
+/// The instruction that takes a B of `n` columns from shared memory, if `target` has one.
+std::optional<MatrixRef> shared_instruction(int n, const Target& target);
+
+// In shared memory, B is made of squares of 8 columns, each with 8 vectors of 8 elements along k.
+// The vectors of a column are in an order of its own, so that reading a row meets every bank.
+inline constexpr int kSquareDepth = 64;
+inline constexpr int kSquareSize = 8 * kSquareDepth;
+inline constexpr int kSquareBytes = 2 * kSquareSize;  ///< The array is aligned to it.
+
+/// Where an element of B lies from the start of its first square.
+template <typename Int>
+Int place_in_shared(Int k, Int column, int pitch) {
+  return column / 8 * pitch + k / kSquareDepth * kSquareSize + column % 8 * kSquareDepth +
+         (k % kSquareDepth ^ column % 8 * 8);
+}
 
 constexpr const MatrixInstruction& instruction_of(MatrixRef ref) {
   return kMatrixInstructions.at(ref.index);

@@ -7,9 +7,13 @@
 namespace kiln::ir {
 namespace {
 
-int state_of(const Instruction& instruction, State kind) {
-  return kind == State::Variable ? instruction.get<VariableRef>().index
-                                 : instruction.get<Access>().memory;
+int state_of(const Instruction& instruction, bool written) {
+  const Attribute& attribute = instruction.attribute;
+  if (const auto* copy = std::get_if<Copy>(&attribute)) return written ? copy->to : copy->from;
+  if (const auto* multiply = std::get_if<Multiply>(&attribute))
+    return written ? multiply->sums : multiply->b;
+  if (const auto* variable = std::get_if<VariableRef>(&attribute)) return variable->index;
+  return instruction.get<Access>().memory;
 }
 
 }  // namespace
@@ -55,6 +59,7 @@ OpTraits traits_of(Op op) {
     case Op::Bitcast: return {"bitcast", Pure};
     case Op::Extract: return {"extract", Pure};
     case Op::MakeVector: return {"make_vector", Pure};
+    case Op::RoundPair: return {"round_pair", Pure};
     case Op::Read: return {.name = "read", .purity = InPlace, .reads = Variable};
     case Op::Write: return {.name = "write", .purity = InPlace, .writes = Variable};
     case Op::Load: return {.name = "load", .purity = InPlace, .reads = Memory};
@@ -64,6 +69,11 @@ OpTraits traits_of(Op op) {
     case Op::ShuffleXor: return {"shuffle_xor", InPlace};
     case Op::AnyInWarp: return {"any_in_warp", InPlace};
     case Op::MatrixMultiply: return {"matrix_multiply", InPlace};
+    case Op::PrepareSignals: return {"prepare_signals", Effect};
+    case Op::StartCopy: return {"start_copy", Effect, Memory, Memory};
+    case Op::AwaitCopy: return {"await_copy", Effect};
+    case Op::StartMultiply: return {"start_multiply", Effect, Memory, Memory};
+    case Op::AwaitMultiplies: return {"await_multiplies", Effect};
     case Op::StartDependents: return {"start_dependents", Effect};
     case Op::AwaitDependencies: return {"await_dependencies", Effect};
     case Op::For: return {.name = "for", .purity = InPlace, .regions = 1};
@@ -74,12 +84,12 @@ OpTraits traits_of(Op op) {
 
 std::optional<int> read_by(const Instruction& instruction, State kind) {
   if (traits_of(instruction.op).reads != kind) return std::nullopt;
-  return state_of(instruction, kind);
+  return state_of(instruction, /*written=*/false);
 }
 
 std::optional<int> written_by(const Instruction& instruction, State kind) {
   if (traits_of(instruction.op).writes != kind) return std::nullopt;
-  return state_of(instruction, kind);
+  return state_of(instruction, /*written=*/true);
 }
 
 Scalar unsigned_of(int bits) {

@@ -17,6 +17,8 @@
 // - An input does not change before a thread has made all its loads of it.
 // - A thread sees another's write to shared memory only after a barrier. All threads of a block
 //   reach a barrier together, and all threads of a warp an operation across it.
+// - Copies and multiplies in the background are started and awaited by all threads of a block
+//   together. In between, nothing else touches what they write, or writes what they read.
 
 #include <array>
 #include <compare>
@@ -42,6 +44,7 @@ Scalar unsigned_of(int bits);
 Type storage_of(Type type);
 
 inline constexpr int kMaxLanes = 64;
+inline constexpr int kMaxPending = 7;  ///< Multiplies that a wait may leave running.
 inline constexpr std::size_t kMaxParameters = 32;
 inline constexpr int kMaxDepth = 64;  ///< Of loops and branches, so that a walk may recurse.
 /// At any stage, so also once loops are unrolled.
@@ -69,7 +72,9 @@ enum class Op : std::uint8_t {
   Shr,        ///< Arithmetic on signed integers.
   AndOr,      ///< `(a & b) | c` on u32; one instruction on GPUs.
   BitSelect,  ///< `(a & c) | (b & ~c)` on u32; the same.
-  Fma,        ///< `a * b + c` on f32, rounded once if the target has the instruction.
+  /// `a * b + c` on f32, rounded once if the target has the instruction. With a matrix instruction,
+  /// also on f16x2 and bf16x2.
+  Fma,
   Sqrt,
   // These three may be off by 2 ulp, and may take subnormals for 0. On a GPU they have no branch.
   Reciprocal,
@@ -97,6 +102,7 @@ enum class Op : std::uint8_t {
   Bitcast,     ///< To any type of the same size.
   Extract,     ///< One `Lane` of a vector.
   MakeVector,  ///< From one scalar for each lane.
+  RoundPair,   ///< Two f32 to an f16x2 or a bf16x2, on a target with a matrix instruction.
 
   // State.
   Read,      ///< A `VariableRef`, which must have been written.
@@ -113,6 +119,17 @@ enum class Op : std::uint8_t {
   /// `(a, b, c)`: some threads together compute `A * B + C`, as the `MatrixRef` in
   /// lib/ir/instructions.h describes.
   MatrixMultiply,
+
+  // In the background.
+  PrepareSignals,  ///< All those of a `Copy`. A barrier must follow before any is used.
+  /// `(to, from, count, signal)`: `count` elements, a multiple of 16 bytes and aligned so. The
+  /// signal's previous copy must have been awaited, with a barrier since.
+  StartCopy,
+  AwaitCopy,  ///< `(signal, round)`: the copy on that signal which had `round` others before it.
+  /// `(a, b, sums)`: adds `A * B` to sums, as `Multiply` says. The last two are indices. Multiplies
+  /// end in order, and may follow each other on the same sums.
+  StartMultiply,
+  AwaitMultiplies,  ///< All but the latest `Pending`.
 
   // Across launches. Both do nothing on a target without dependent launch.
   StartDependents,  ///< Lets the next launch begin, if it asks to overlap this one.
@@ -156,8 +173,29 @@ struct Access {
   auto operator<=>(const Access&) const = default;
 };
 
+/// From an input to shared memory. A signal is an i64 in shared memory that tells when one is done.
+struct Copy {
+  int to = 0;
+  int from = 0;
+  int signals = 0;
+  bool bulk = false;  ///< Whether a copy engine moves it, and not the threads.
+  auto operator<=>(const Copy&) const = default;
+};
+/// B is in shared memory, as `place_in_shared` has it, and a thread's sums are in private memory.
+struct Multiply {
+  MatrixRef matrix;
+  int b = 0;
+  int sums = 0;
+  int pitch = 0;  ///< The elements from each eight columns of B to the next.
+  auto operator<=>(const Multiply&) const = default;
+};
+struct Pending {
+  int count = 0;
+  auto operator<=>(const Pending&) const = default;
+};
+
 using Attribute = std::variant<std::monostate, Literal, ParameterRef, VariableRef, TableRef,
-                               MatrixRef, Lane, Axis, Access, Loop>;
+                               MatrixRef, Lane, Axis, Access, Loop, Copy, Multiply, Pending>;
 
 /// An index into `Kernel::value_types`.
 using ValueId = int;
@@ -192,6 +230,7 @@ struct Memory {
   /// Shared memory that the launch reserves, which lets a block have up to the target's opt-in
   /// limit. A kernel has at most one such array.
   bool dynamic = false;
+  int alignment = 16;  ///< In bytes. Only a dynamic array may have more.
 
   bool is_global() const { return space == Space::Input || space == Space::Output; }
   int element_bytes() const { return bits_of(element) / 8; }

@@ -25,6 +25,7 @@ std::string name_at(const std::vector<Declaration>& declarations, int index) {
 
 std::string attribute_text(const Kernel& kernel, const Instruction& instruction) {
   using Text = std::string;
+  const auto name = [&](int memory) { return name_at(kernel.memories, memory); };
   return std::visit(
       Overloaded{
           [](std::monostate) -> Text { return ""; },
@@ -38,8 +39,17 @@ std::string attribute_text(const Kernel& kernel, const Instruction& instruction)
           [](Lane lane) -> Text { return fmt::format("lane {}", lane.index); },
           [](Axis axis) -> Text { return axis == Axis::X ? "x" : "y"; },
           [&](Access access) -> Text {
-            return (access.streaming ? "streaming " : "") + name_at(kernel.memories, access.memory);
+            return (access.streaming ? "streaming " : "") + name(access.memory);
           },
+          [&](Copy copy) -> Text {
+            return fmt::format("{}{} from {} on {}", copy.bulk ? "bulk " : "", name(copy.to),
+                               name(copy.from), name(copy.signals));
+          },
+          [&](Multiply multiply) -> Text {
+            return fmt::format("instruction {}, {} pitch {} into {}", multiply.matrix.index,
+                               name(multiply.b), multiply.pitch, name(multiply.sums));
+          },
+          [](Pending pending) -> Text { return fmt::format("pending {}", pending.count); },
           [](Loop loop) -> Text {
             return fmt::format("{}step {}", loop.unroll ? "unrolled " : "", loop.step);
           },

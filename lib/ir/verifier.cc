@@ -251,7 +251,7 @@ class Verifier {
       case Op::Xor: return expect_uniform(2, is_wide_integer(scalar) || scalar == Bool);
       case Op::AndOr:
       case Op::BitSelect: return expect_uniform(3, scalar == U32);
-      case Op::Fma: return expect_uniform(3, scalar == F32);
+      case Op::Fma: return expect_uniform(3, scalar == F32 || is_matrix_pair(type));
       case Op::Reciprocal:
       case Op::ReciprocalSqrt:
       case Op::Sqrt: return expect_uniform(1, scalar == F32);
@@ -309,6 +309,9 @@ class Verifier {
       case Op::MakeVector:
         expect(type.is_vector(), "the result must be a vector");
         return expect_signature(type, std::vector<Type>(type.lanes, type.scalar));
+      case Op::RoundPair:
+        expect(is_matrix_pair(type), "not defined on this type");
+        return expect_signature(type, {F32, F32});
       case Op::Read: return expect_signature(variable().type, {});
       case Op::Write: return expect_signature(Void, {variable().type});
       case Op::Load:
@@ -334,6 +337,15 @@ class Verifier {
         return expect_signature(type.scalar, {type});
       case Op::AnyInWarp: whole_warp(); return expect_signature(Bool, {Bool});
       case Op::MatrixMultiply: return check_matrix_multiply();
+      case Op::PrepareSignals: check_copy(); return expect_signature(Void, {});
+      case Op::StartCopy: check_copy(); return expect_signature(Void, {I32, I64, I32, I32});
+      case Op::AwaitCopy: check_copy(); return expect_signature(Void, {I32, I32});
+      case Op::StartMultiply: return check_multiply_in_background();
+      case Op::AwaitMultiplies:
+        expect(target_.has(feature::kWarpgroupMatrix), "the target has no such instruction");
+        expect(attribute<Pending>().count >= 0 && attribute<Pending>().count <= kMaxPending,
+               "too many multiplies stay pending");
+        return expect_signature(Void, {});
       case Op::For:
         expect(attribute<Loop>().step > 0, "the step must be positive");
         return expect_signature(I32, {I32, I32});
@@ -342,16 +354,52 @@ class Verifier {
     expect(false, "unknown operation");
   }
 
-  void check_matrix_multiply() const {
-    const MatrixInstruction& matrix = instruction_of(attribute<MatrixRef>());
+  const MatrixInstruction& checked(MatrixRef ref, bool b_is_shared) const {
+    const MatrixInstruction& matrix = instruction_of(ref);
     expect(matrix.is_on(target_), "the target has no matrix instruction");
+    expect((matrix.b == nullptr) == b_is_shared, "the instruction takes B from elsewhere");
     expect(kernel_.threads % matrix.threads == 0, "the block must consist of whole warps");
+    expect(std::ranges::count(matrix.factors, operand(0).scalar) > 0, "not defined on this type");
+    return matrix;
+  }
+
+  void check_matrix_multiply() const {
+    const MatrixInstruction& matrix = checked(attribute<MatrixRef>(), /*b_is_shared=*/false);
     const Scalar factor = operand(0).scalar;
-    expect(std::ranges::count(matrix.factors, factor) > 0, "not defined on this type");
     const Type sums(matrix.sums, matrix.m * matrix.n / matrix.threads);
     expect_signature(sums, {{factor, matrix.m * matrix.k / matrix.threads},
                             {factor, matrix.k * matrix.n / matrix.threads},
                             sums});
+  }
+
+  void check_multiply_in_background() const {
+    const auto& multiply = attribute<Multiply>();
+    const MatrixInstruction& matrix = checked(multiply.matrix, /*b_is_shared=*/true);
+    expect(is_array(multiply.b, Space::Shared, U16) &&
+               kernel_.memories[multiply.b].alignment % kSquareBytes == 0 && multiply.pitch > 0 &&
+               multiply.pitch % kSquareSize == 0,
+           "B must be whole, aligned squares of u16 in shared memory");
+    expect(is_array(multiply.sums, Space::Private, matrix.sums), "the sums must be private f32");
+    expect_signature(Void, {{operand(0).scalar, matrix.m * matrix.k / matrix.threads}, I32, I32});
+  }
+
+  void check_copy() const {
+    const auto& copy = attribute<Copy>();
+    expect(target_.has(copy.bulk ? feature::kBulkCopy : feature::kAsyncCopy),
+           "the target has no such instruction");
+    const Scalar element = declared(kernel_.memories, copy.from).element;
+    const Memory& to = declared(kernel_.memories, copy.to);
+    expect(is_array(copy.from, Space::Input, element) && to.space == Space::Shared &&
+               bits_of(to.element) == bits_of(element),
+           "a copy goes from an input to shared memory with elements of the same size");
+    expect(is_array(copy.signals, Space::Shared, I64) &&
+               kernel_.memories[copy.signals].size <= kernel_.threads,
+           "signals are i64 in shared memory, and no more than the threads");
+  }
+
+  bool is_array(int index, Space space, Scalar element) const {
+    const Memory& array = declared(kernel_.memories, index);
+    return array.space == space && array.element == element;
   }
 
   void check_access(Type type) const {
@@ -366,6 +414,10 @@ class Verifier {
   bool has_pairs_of(Scalar half) const {
     return target_.has(feature::kMatrix16x8x16) ||
            (half == F16 && target_.has(feature::kDotProductF16));
+  }
+
+  bool is_matrix_pair(Type type) const {
+    return is_half(type.scalar) && type.lanes == 2 && target_.has(feature::kMatrix16x8x16);
   }
 
   void expect_cpu_instruction() const {

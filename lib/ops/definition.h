@@ -63,6 +63,7 @@ struct Definition {
 
 Definition<Activation> definition_of(const Activation& op);
 Definition<Gemv> definition_of(const Gemv& op);
+Definition<Gemm> definition_of(const Gemm& op);
 Definition<Dequantize> definition_of(const Dequantize& op);
 Definition<Embedding> definition_of(const Embedding& op);
 Definition<Norm> definition_of(const Norm& op);

@@ -53,6 +53,23 @@ void apply_options(ops::Program& program, const Target& target, const CompileOpt
   }
 }
 
+// Stages that write arrays of one name take turns.
+void reserve(std::vector<ops::Scratch>& workspace, const ops::Scratch& array) {
+  const auto found = std::ranges::find(workspace, array.name, &ops::Scratch::name);
+  if (found == workspace.end()) return workspace.push_back(array);
+  found->bytes_per_row = std::max(found->bytes_per_row, array.bytes_per_row);
+  found->extra_bytes = std::max(found->extra_bytes, array.extra_bytes);
+}
+
+// Choices are for the classes that have the kind of schedule which the largest has.
+CompileOptions options_for(const ops::SizeClass& each, const ops::SizeClass& largest,
+                           CompileOptions options) {
+  if (!std::ranges::equal(each.space.knobs, largest.space.knobs, {}, &ops::Knob::name,
+                          &ops::Knob::name))
+    options.choices.clear();
+  return options;
+}
+
 }  // namespace
 
 std::string_view to_string(Family family) {
@@ -74,16 +91,18 @@ ops::Plan ops::plan(const Operation& op, const Target& target, const CompileOpti
   const Strategy strategy = choose_strategy(op, target, options.family);
   Plan plan = strategy.plan();
   plan.keep_classes(options.max_rows);  // First, since choices need not suit a larger class.
-  const std::string name = to_string(op);
-  const std::vector<std::string> parameters = signature_of(op).names();
+  plan.name = to_string(op);
   for (SizeClass& each : plan.classes) {
-    tuning::apply({target.device_name, op, strategy.family, options.overlap, each.size_class},
-                  options, each);
+    const Operation& owner = each.borrowed_from ? *each.borrowed_from : op;
+    const std::string name = to_string(owner);
+    tuning::apply({target.device_name, owner, strategy.family, options.overlap, each.size_class},
+                  options_for(each, plan.classes.back(), options), each);
     for (Program& program : each.stages) {
       program.name = name;
       program.family = strategy.family;
-      if (program.parameters.empty()) program.parameters = parameters;
+      if (program.parameters.empty()) program.parameters = signature_of(owner).names();
       apply_options(program, target, options);
+      for (const Scratch& array : program.scratch) reserve(each.workspace, array);
     }
   }
   return plan;

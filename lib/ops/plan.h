@@ -16,15 +16,6 @@
 
 namespace kiln::ops {
 
-/// An array in the caller's workspace, through which stages pass their results.
-struct Scratch {
-  std::string name;  ///< Among the parameters of a stage.
-  std::int64_t bytes_per_row = 0;
-
-  /// It leaves the next array aligned.
-  std::int64_t size(std::int64_t rows) const { return round_up(rows * bytes_per_row, 16); }
-};
-
 /// The kernels for up to `size_class` rows; those of the last class serve any number. Rows that no
 /// grid holds are launched in slices, so no row may depend on another.
 struct SizeClass {
@@ -35,13 +26,17 @@ struct SizeClass {
   ScheduleSpace space{};                             ///< What tuning may make of it.
   Choices choices{};                                 ///< Those of `stages`.
   std::string objection{};                           ///< Why a tuning entry was ignored.
+  /// Another operation, whose kernels these are. They go by its name, and so share its tuning.
+  std::optional<Operation> borrowed_from{};
 };
 
 struct Plan {
   std::vector<SizeClass> classes;       ///< The smallest first.
   std::vector<WeightLayout> layouts{};  ///< Of the packed weights, in the order of the operands.
 
-  /// All programs have its name and its family.
+  std::string name{};  ///< The operation.
+
+  /// All programs have its family.
   const Program& first() const { return classes.front().stages.front(); }
   /// Drops the size classes that `max_rows` does not need.
   void keep_classes(std::int64_t max_rows);

@@ -30,6 +30,16 @@ struct GridRule {
   }
 };
 
+/// An array in the caller's workspace, through which stages pass their results.
+struct Scratch {
+  std::string name;  ///< Among the parameters of a stage.
+  std::int64_t bytes_per_row = 0;
+  std::int64_t extra_bytes = 0;
+
+  /// It leaves the next array aligned.
+  std::int64_t size(std::int64_t rows) const { return round_up(rows * bytes_per_row + extra_bytes, 16); }
+};
+
 /// A scheduled kernel. Its IR is built only on demand, since the cache may already hold its code.
 struct Program {
   std::string name{};  ///< The operation.
@@ -40,6 +50,7 @@ struct Program {
   GridRule grid{};
   std::function<ir::Kernel()> build{};
   std::vector<std::string> parameters{};  ///< In order; by default all of the `Signature`.
+  std::vector<Scratch> scratch{};         ///< What it writes of the workspace.
   /// The code of a program from a bundle, which has no `build`.
   std::shared_ptr<const std::vector<std::byte>> bundled_code{};
   std::string host_ir{};  ///< For a host's kernel, which its name does not determine.

@@ -99,6 +99,15 @@ void Signature::stack(const void* const& member, std::string_view name, std::str
   add_weights(name, summary, true);
 }
 
+void Signature::add_peaks() {
+  for (Parameter each : std::vector(parameters_)) {
+    if (each.role != Role::Plane || each.plane % Plane::kCount != Plane::Codes) continue;
+    each.name.replace(each.name.rfind("codes"), std::string::npos, "peaks");
+    each.plane += Plane::Peaks;
+    parameters_.push_back(each);
+  }
+}
+
 void Signature::formula(const std::span<const float>& member, const Formula* formula) {
   add("parameters", Role::Formula, &member);
   if (formula == nullptr) return;

@@ -80,6 +80,8 @@ class Signature {
   /// may be no type.
   void stack(const void* const& member, std::string_view name, std::string_view summary,
              const WeightType* type);
+  /// Adds the peaks, which only a `Gemm`'s kernels read, to all weights that are declared.
+  void add_peaks();
   /// "parameters", which stands for an f32 for each of the formula's. There may be no formula.
   void formula(const std::span<const float>& member, const Formula* formula);
 

@@ -67,6 +67,7 @@ std::array<PackedPlane, Plane::kCount> WeightLayout::planes() const {
   std::int64_t offset = 0;
   for (Plane plane : planes_of(type)) {
     if (plane.id == Plane::Zeros) plane.present = has_zeros();
+    if (plane.id == Plane::Peaks) plane.present = has_peaks();
     if (plane.id == Plane::Offsets && (is_recentred() || !plane.present)) {
       plane.dtype = DType::F32;
       plane.bits = 32;
@@ -74,7 +75,7 @@ std::array<PackedPlane, Plane::kCount> WeightLayout::planes() const {
     const bool per_input = plane.id == Plane::Codes || plane.id == Plane::Order;
     const bool one_entry = !per_input && plane.inputs >= type.k && groups() == 1;
     const std::int64_t entries =
-        one_entry || plane.id == Plane::Factors ? 1 : ceil_div(steps() * step, plane.inputs);
+        one_entry || plane.id >= Plane::Factors ? 1 : ceil_div(steps() * step, plane.inputs);
     const bool shared = plane.id == Plane::Scales && plane.channels % tile_channels == 0 &&
                         (!paired || type.n % tile_channels == 0);
     const int width = shared ? 2 : tile_channels;

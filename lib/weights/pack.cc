@@ -188,6 +188,24 @@ void pack_recentred(const Expert& expert, std::byte* packed_zeros, std::byte* pa
   }
 }
 
+void pack_peaks(const Expert& expert, std::byte* packed) {
+  const WeightLayout& layout = expert.layout;
+  const WeightFormat& format = layout.type.format;
+  double largest_code = code_of(format).is_integer ? 1 << format.bits : 0;
+  for (int code = 0; code < 1 << format.bits && !code_of(format).is_integer; ++code)
+    largest_code = std::fmax(largest_code, std::abs(code_of(format).value(format, code, 0)));
+  for (std::int64_t channel = 0; channel < layout.type.n; ++channel) {
+    const auto [scales, offsets] =
+        GroupValues(expert.weights, expert.index, layout.source_channel(channel));
+    // At least 1, so that the scales are in range too.
+    const double code = std::max(largest_code, 1.0);
+    double peak = 0x1p-112;
+    for (std::size_t i = 0; i < scales.size(); ++i)
+      peak = std::max(peak, code * std::abs(scales[i]) + std::abs(offsets[i]));
+    packed[channel] = static_cast<std::byte>(std::min(std::ilogb(peak) - 14, 126) + 127);
+  }
+}
+
 void pack_expert(const Expert& expert, std::byte* packed) {
   const WeightLayout& layout = expert.layout;
   const auto shapes = layout.planes();
@@ -217,6 +235,7 @@ void pack_expert(const Expert& expert, std::byte* packed) {
   }
   if (layout.is_recentred())
     pack_recentred(expert, start_of(Plane::Zeros), start_of(Plane::Offsets));
+  if (layout.has_peaks()) pack_peaks(expert, start_of(Plane::Peaks));
 }
 
 }  // namespace

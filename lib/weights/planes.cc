@@ -32,7 +32,8 @@ std::array<Plane, Plane::kCount> planes_of(const WeightType& type) {
        plane(Plane::SuperOffsets, "super_offsets", format.super_group > 0 && offsets, DType::F16,
              super_group),
        plane(Plane::Factors, "factors", format.factor_channels.has_value(), DType::F32, row,
-             format.factor_channels.value_or(kAllChannels))}};
+             format.factor_channels.value_or(kAllChannels)),
+       plane(Plane::Peaks, "peaks", false, DType::F8E8M0, row)}};
 }
 
 std::int64_t Plane::rows(const WeightType& type) const { return row_of(type.n - 1) + 1; }

@@ -19,8 +19,8 @@ namespace kiln {
 /// A row-major array with an entry for each block of `channels` output channels by `inputs` inputs.
 /// A stack has the rows of one expert after those of another.
 struct Plane {
-  enum Id { Codes, Scales, Zeros, Offsets, Order, SuperScales, SuperOffsets, Factors };
-  static constexpr int kCount = Factors + 1;
+  enum Id { Codes, Scales, Zeros, Offsets, Order, SuperScales, SuperOffsets, Factors, Peaks };
+  static constexpr int kCount = Peaks + 1;  ///< Only packed weights have the last.
 
   Id id;
   std::string_view name;  ///< In files, and among a kernel's parameters.

@@ -55,7 +55,7 @@ std::vector<std::string> Bundle::operations() const {
   std::vector<std::string> names;
   names.reserve(contents_->operations.size());
   for (const runtime::BundledOperation& each : contents_->operations)
-    names.push_back(each.first().name);
+    names.push_back(each.plan.name);
   return names;
 }
 

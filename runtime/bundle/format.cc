@@ -49,8 +49,8 @@ Json json_of(const WeightLayout& layout, const std::string& weights) {
 Json json_of(const ops::Program& program, const ops::SizeClass& owner) {
   const auto& [threads, blocks_x, rows_per_block, dynamic_shared_bytes] = program.geometry;
   Json workspace = Json::array();
-  for (const auto& [name, bytes_per_row] : owner.workspace)
-    workspace.push_back({{"name", name}, {"bytes_per_row", bytes_per_row}});
+  for (const auto& [name, bytes_per_row, extra_bytes] : owner.workspace)
+    workspace.push_back({{"name", name}, {"bytes_per_row", bytes_per_row}, {"extra_bytes", extra_bytes}});
   return {{"entry", program.entry},
           {"schedule", program.schedule},
           {"size_class", owner.size_class},
@@ -76,7 +76,7 @@ Json json_of(const BundledOperation& operation) {
   Json layouts = Json::array();
   for (const WeightLayout& layout : operation.plan.layouts)
     layouts.push_back(json_of(layout, operation.weights[layouts.size()]));
-  return {{"operation", first.name},
+  return {{"operation", operation.plan.name},
           {"family", io::name_of(first.family, kFamilies)},
           {"overlap", operation.overlap},
           {"layouts", layouts},
@@ -112,8 +112,10 @@ std::vector<std::string> parameters_in_version_1(const JsonNode& operation) {
 std::vector<ops::Scratch> read_workspace(const JsonNode& node) {
   std::vector<ops::Scratch> arrays;
   for (const JsonNode& array : node.items()) {
-    arrays.push_back({array["name"].text(),
-                      array["bytes_per_row"].between<std::int64_t>(0, std::int64_t{1} << 40)});
+    const auto bytes = [&](const char* key) {
+      return array[key].between<std::int64_t>(0, std::int64_t{1} << 40);
+    };
+    arrays.push_back({array["name"].text(), bytes("bytes_per_row"), bytes("extra_bytes")});
   }
   return arrays;
 }
@@ -152,7 +154,7 @@ BundledOperation read_operation(const JsonNode& node, std::uint64_t version,
   }
   node["kernels"].expect(!classes.empty(), "a list of at least one");
 
-  BundledOperation operation{{classes}, {}, node["overlap"].flag()};
+  BundledOperation operation{{classes, {}, classes.front().stages.front().name}, {}, node["overlap"].flag()};
   const auto add_layout = [&](const JsonNode& layout, const JsonNode& weights) {
     operation.plan.layouts.push_back(read_layout(layout));
     operation.weights.push_back(weights.text());

@@ -44,10 +44,10 @@ std::vector<Bundle> bundles_for(const Driver& driver, const CompileOptions& opti
 WeightLayout layout_for(const BundledOperation& bundled, std::size_t index,
                         const WeightType& type) {
   require(index < bundled.plan.layouts.size(), "the bundle has no layout for '{}'",
-          bundled.first().name);
+          bundled.plan.name);
   WeightLayout layout = bundled.plan.layouts[index];
   layout.type = type;
-  require(layout.is_sound(), "the bundle's layout for '{}' is impossible", bundled.first().name);
+  require(layout.is_sound(), "the bundle's layout for '{}' is impossible", bundled.plan.name);
   return layout;
 }
 
@@ -66,7 +66,7 @@ std::optional<WeightLayout> layout_like(const BundledOperation& bundled,
 bool serves(const BundledOperation& bundled, const ops::Plan& wanted,
             const CompileOptions& options) {
   const ops::Program& first = bundled.first();
-  return first.name == wanted.first().name &&
+  return bundled.plan.name == wanted.name &&
          options.family.value_or(first.family) == first.family &&
          (bundled.overlap || !options.overlap) && options.choices.empty();
 }
@@ -99,7 +99,7 @@ ops::Plan plan_beside(const BundledOperation& bundled, const Operation& op, cons
     fail(ErrorCode::Unsupported,
          "the bundle lacks '{}', and this Kiln would pack its weights otherwise than the bundle's "
          "'{}' does; export the bundle again, with both",
-         plan.first().name, bundled.first().name);
+         plan.name, bundled.plan.name);
   }
   return plan;
 }
@@ -117,7 +117,7 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
       return take(each, wanted, options.max_rows);
     }
     passed_over = fmt::format("{} cannot load the bundle that holds '{}': {}", driver.name(),
-                              wanted.first().name, *objection);
+                              wanted.name, *objection);
     log(LogLevel::Warning, passed_over);
   }
   for (const BundledOperation& each : operations) {

@@ -63,7 +63,7 @@ ops::Plan plan_and_warn(const Operation& op, const Target& target, const Compile
     log(LogLevel::Warning,
         fmt::format("the tuning entry for {} in size class {} is ignored: {}; the default schedule "
                     "is used until you run 'kiln tune' again",
-                    plan.first().name, each.size_class, each.objection));
+                    plan.name, each.size_class, each.objection));
   }
   return plan;
 }

@@ -20,7 +20,7 @@ OpKernel::OpKernel(const Device& device, const Operation& op, const CompileOptio
   const auto [plan, passed_over] = runtime::plan_for_device(op, Inside::driver(device), options);
   try {
     const std::optional<Operation> wide = ops::with_widened_weights(op);
-    const bool is_wide = wide && plan.first().name == to_string(*wide);
+    const bool is_wide = wide && plan.name == to_string(*wide);
     const auto state = std::make_shared<State>(
         State{op, plan.layouts, {device, ops::signature_of(is_wide ? *wide : op), plan, options}});
     auto layout = plan.layouts.begin();

@@ -18,6 +18,7 @@ std::optional<Target> describe(std::string_view spec);
 Target for_architecture(int compute_capability);
 
 const codegen::Dialect& dialect();
+void add_background_intrinsics(std::vector<codegen::Intrinsic>& all);
 
 const runtime::Compiler& compiler();
 std::vector<std::string> devices();

@@ -19,7 +19,7 @@ class CudaCompiler final : public runtime::Compiler {
            target.gpu().warp_size, target.arch_name(), real.gpu().warp_size);
     }
     for (const std::string_view name :
-         {feature::kBF16, feature::kMatrix16x8x16, feature::kDependentLaunch}) {
+         {feature::kBF16, feature::kMatrix16x8x16, feature::kDependentLaunch, feature::kAsyncCopy, feature::kBulkCopy, feature::kWarpgroupMatrix}) {
       if (!real.has(name)) runtime::refuse_feature(target, name);
     }
   }
@@ -28,7 +28,10 @@ class CudaCompiler final : public runtime::Compiler {
     return codegen::print_c(kernel, dialect());
   }
 
-  std::string identity(const Target& target) const override { return nvrtc(target).identity(); }
+  std::string identity(const Target& target) const override {
+    return nvrtc(target).identity() +
+           (target.has(feature::kWarpgroupMatrix) ? "; sm_90a for wgmma" : "");
+  }
 
   // A cubin, because a driver that is older than NVRTC rejects its PTX.
   runtime::Code compile(const std::string& source, const Target& target) const override {

@@ -66,6 +66,7 @@ constexpr auto kBuiltIns = std::to_array<BuiltIn>({
 struct FeatureSince {
   std::string_view name;
   int compute_capability;
+  bool only_there = false;
 };
 
 constexpr auto kFeatures = std::to_array<FeatureSince>({
@@ -74,8 +75,11 @@ constexpr auto kFeatures = std::to_array<FeatureSince>({
     {feature::kDotProduct, 61},
     {feature::kBF16, 80},
     {feature::kMatrix16x8x16, 80},
+    {feature::kAsyncCopy, 80},
     {feature::kFp8, 89},
     {feature::kDependentLaunch, 90},
+    {feature::kBulkCopy, 90},
+    {feature::kWarpgroupMatrix, 90, /*only_there=*/true},
 });
 
 const Architecture& nearest_architecture(int compute_capability) {
@@ -139,8 +143,8 @@ Target for_architecture(int compute_capability) {
       .device_name = fmt::format("sm_{}", compute_capability),
       .limits = limits_of(nearest_architecture(compute_capability)),
   };
-  for (const auto& [name, since] : kFeatures) {
-    if (compute_capability >= since) target.features.emplace(name);
+  for (const auto& [name, since, only_there] : kFeatures) {
+    if (only_there ? compute_capability == since : compute_capability >= since) target.features.emplace(name);
   }
   return target;
 }

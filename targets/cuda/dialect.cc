@@ -66,6 +66,24 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
   asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(r) : "r"(a), "r"(b));
   return r;
 })"},
+{"fma_f16x2", R"(u32 fma_f16x2(u32 a, u32 b, u32 c) {
+  asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+})"},
+{"fma_bf16x2", R"(u32 fma_bf16x2(u32 a, u32 b, u32 c) {
+  asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+})"},
+{"round_pair_f16x2", R"(u32 round_pair_f16x2(f32 a, f32 b) {
+  u32 r;
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b));
+  return r;
+})"},
+{"round_pair_bf16x2", R"(u32 round_pair_bf16x2(f32 a, f32 b) {
+  u32 r;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b));
+  return r;
+})"},
 // Before sm_90, bf16 has only FMA.
 {"add_bf16x2", R"(u32 add_bf16x2(u32 a, u32 b) {
   u32 r;
@@ -152,10 +170,16 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 });
 // clang-format on
 
+std::span<const codegen::Intrinsic> all_intrinsics() {
+  auto* const all = new std::vector(kIntrinsics.begin(), kIntrinsics.end());
+  add_background_intrinsics(*all);
+  return *all;
+}
+
 }  // namespace
 
 const codegen::Dialect& dialect() {
-  static constexpr codegen::Dialect kDialect = {
+  static const codegen::Dialect kDialect = {
       .name = "CUDA",
       .kernel_prefix =
           "extern \"C\" __global__ void __launch_bounds__({threads}, {resident_blocks})",
@@ -169,7 +193,7 @@ const codegen::Dialect& dialect() {
       .block_index = {"blockIdx.x", "blockIdx.y"},
       .barrier = "__syncthreads()",
       .keep_rolled = "#pragma unroll 1",
-      .intrinsics = kIntrinsics,
+      .intrinsics = all_intrinsics(),
   };
   return kDialect;
 }

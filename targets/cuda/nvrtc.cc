@@ -110,7 +110,10 @@ std::string Nvrtc::identity() const {
 }
 
 runtime::Code Nvrtc::compile(const std::string& source, const std::string& output) const {
-  return rtc_.compile(source, options_, output);
+  std::vector<std::string> options = options_;
+  // Only sm_90a has wgmma. Other kernels do without it, so that their PTX suits later devices.
+  if (source.find("wgmma.") != std::string::npos) options.front() += 'a';
+  return rtc_.compile(source, options, output);
 }
 
 }  // namespace kiln::cuda

@@ -10,6 +10,7 @@
 #include "lib/ir/ir.h"
 #include "lib/support/error.h"
 #include "targets/sim/backend.h"
+#include "targets/sim/background.h"
 #include "targets/sim/memory.h"
 #include "targets/sim/registers.h"
 
@@ -44,7 +45,12 @@ class Interpreter {
     for (VariableState& variable : variables_) variable.written.assign(kernel_.threads, false);
     Threads all(kernel_.threads);
     std::iota(all.begin(), all.end(), 0);
+    background_.emplace(kernel_, memories_);
     run(kernel_.body, all);
+    if (!background_->is_idle()) {
+      fail(ErrorCode::Device, "sim: in {}, block ({}, {}) ends with work in the background",
+           kernel_.name, x, y);
+    }
   }
 
  private:
@@ -98,6 +104,12 @@ class Interpreter {
           std::ranges::copy(operand(instruction, lane).all(), result.lane(lane).begin());
         }
         return;
+      case Op::RoundPair:
+        for (int lane = 0; lane < 2; ++lane) {
+          evaluate(Op::Convert, Scalar::F32, instruction.type.scalar,
+                   {operand(instruction, lane).all().data()}, result.lane(lane));
+        }
+        return;
         // clang-format off
       case Op::Add: case Op::Sub: case Op::Mul: case Op::Div: case Op::Rem: case Op::Min:
       case Op::And: case Op::Or: case Op::Xor: case Op::Shl: case Op::Shr: case Op::AndOr:
@@ -133,7 +145,7 @@ class Interpreter {
       case Op::Barrier:
         require_together(threads, kernel_.threads, "block");
         for (CheckedMemory& each : memories_) each.pass_barrier();
-        return;
+        return background_->pass_barrier();
       case Op::ShuffleXor:
         require_together(threads, warp_size_, "warp");
         for (const int thread : threads) {
@@ -152,11 +164,19 @@ class Interpreter {
         const MatrixInstruction& matrix = instruction_of(instruction.get<MatrixRef>());
         require_together(threads, matrix.threads, "warp");
         for (std::size_t i = 0; i < threads.size(); i += matrix.threads) {
-          multiply_matrices(matrix, operand(instruction, 0), operand(instruction, 1),
+          multiply_matrices(matrix, operand(instruction, 0),
+                            gather(matrix, matrix.b, matrix.n, operand(instruction, 1), threads[i]),
                             operand(instruction, 2), result, threads[i]);
         }
         return;
       }
+      case Op::PrepareSignals:
+      case Op::StartCopy:
+      case Op::AwaitCopy:
+      case Op::StartMultiply:
+      case Op::AwaitMultiplies:
+        require_together(threads, kernel_.threads, "block");
+        return work_in_background(instruction);
       case Op::StartDependents:
       case Op::AwaitDependencies: return;  // Launches never overlap here.
       case Op::For: return loop(instruction, threads);
@@ -165,6 +185,26 @@ class Interpreter {
       case Op::LookupBytes:
         fail(ErrorCode::Internal, "{} was not expanded", to_string(instruction.op));
     }
+  }
+
+  void work_in_background(const Instruction& instruction) {
+    const auto common = [&](int index) {
+      for (int thread = 1; thread < kernel_.threads; ++thread) {
+        if (integer(instruction, index, thread) != integer(instruction, index, 0))
+          throw Fault(thread, "has another index than the rest of its block");
+      }
+      return integer(instruction, index, 0);
+    };
+    if (instruction.op == Op::AwaitMultiplies)
+      return background_->await_multiplies(instruction.get<Pending>().count);
+    if (instruction.op == Op::StartMultiply) {
+      return background_->start_multiply(instruction.get<Multiply>(), operand(instruction, 0),
+                                         common(1), common(2));
+    }
+    const auto& copy = instruction.get<Copy>();
+    if (instruction.op == Op::PrepareSignals) return background_->prepare_signals(copy);
+    if (instruction.op == Op::AwaitCopy) return background_->await_copy(copy, common(0), common(1));
+    background_->start_copy(copy, common(0), common(1), common(2), common(3));
   }
 
   void evaluate_lanes(const Instruction& instruction, Register& result) const {
@@ -257,6 +297,7 @@ class Interpreter {
   std::vector<Register> values_;
   std::vector<VariableState> variables_;
   std::vector<CheckedMemory> memories_;
+  std::optional<Background> background_;
   std::array<std::int64_t, 2> block_{};
 };
 
@@ -268,33 +309,6 @@ void interpret(const Kernel& kernel, int warp_size, const runtime::Launch& launc
   Interpreter interpreter(kernel, warp_size, launch.arguments);
   for (std::int64_t y = 0; y < launch.blocks_y; ++y) {
     for (std::int64_t x = 0; x < launch.blocks_x; ++x) interpreter.run_block(x, y);
-  }
-}
-
-// The hardware's sum is less exact than this one, and differs between generations.
-void multiply_matrices(const ir::MatrixInstruction& matrix, const Register& a, const Register& b,
-                       const Register& c, Register& result, int first) {
-  const auto gather = [&](const Register& from, ir::MatrixInstruction::Place place, int columns) {
-    std::vector<float> elements(matrix.threads * from.type().lanes);
-    for (int thread = 0; thread < matrix.threads; ++thread) {
-      for (int lane = 0; lane < from.type().lanes; ++lane) {
-        const auto [row, column] = place(thread, lane);
-        elements[row * columns + column] =
-            as_float(from.type().scalar, from.at(first + thread, lane));
-      }
-    }
-    return elements;
-  };
-  const std::vector<float> left = gather(a, matrix.a, matrix.k);
-  const std::vector<float> right = gather(b, matrix.b, matrix.n);
-  for (int thread = 0; thread < matrix.threads; ++thread) {
-    for (int lane = 0; lane < c.type().lanes; ++lane) {
-      const auto [row, column] = matrix.c(thread, lane);
-      double sum = as_float(matrix.sums, c.at(first + thread, lane));
-      for (int k = 0; k < matrix.k; ++k)
-        sum += double{left[row * matrix.k + k]} * right[k * matrix.n + column];
-      result.at(first + thread, lane) = literal_of(matrix.sums, sum).bits;
-    }
   }
 }
 

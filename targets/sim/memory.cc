@@ -26,6 +26,10 @@ const std::byte* CheckedMemory::read(int thread, std::int64_t index, int size) {
   const std::int64_t position = locate(thread, index, size);
   for (int i = 0; !declaration_.is_global() && i < size / element_size_; ++i) {
     History& history = histories_[position + i];
+    if (history.is_held(Hold::Writing)) {
+      throw Fault(thread, fmt::format("reads {}[{}] before what is on its way there has landed",
+                                      declaration_.name, index + i));
+    }
     if (history.write.phase == 0) {
       throw Fault(thread, fmt::format("reads {}[{}], which nothing has written", declaration_.name,
                                       index + i));
@@ -43,6 +47,10 @@ std::byte* CheckedMemory::write(int thread, std::int64_t index, int size) {
   const std::int64_t position = locate(thread, index, size);
   for (int i = 0; !declaration_.is_global() && i < size / element_size_; ++i) {
     History& history = histories_[position + i];
+    if (history.is_held(Hold::Reading) || history.is_held(Hold::Writing)) {
+      throw Fault(thread, fmt::format("writes {}[{}], which is in use in the background",
+                                      declaration_.name, index + i));
+    }
     if (races(history.write, thread) || races(history.read, thread)) {
       throw Fault(thread,
                   fmt::format("writes {}[{}], which another thread {} with no barrier between",
@@ -52,6 +60,47 @@ std::byte* CheckedMemory::write(int thread, std::int64_t index, int size) {
     history.write = {phase_, thread};
   }
   return element(position);
+}
+
+void CheckedMemory::hold(std::int64_t index, std::int64_t count, Hold how) {
+  const bool shared = declaration_.space == ir::Space::Shared;
+  for_each_held(index, count, [&](History& history, std::int64_t at) {
+    const auto refuse = [&](std::string_view why) {
+      throw Fault(0, fmt::format("starts to {} {}[{}], {}", how == Hold::Reading ? "read" : "write",
+                                 declaration_.name, at, why));
+    };
+    const bool writes = how == Hold::Writing;
+    if (shared && history.is_held(Hold::Writing))
+      refuse("before what is on its way there has landed");
+    if (writes && history.is_held(Hold::Reading)) refuse("which is in use in the background");
+    if (shared && (races(history.write, kAwaited) || (writes && history.read.phase == phase_)))
+      refuse("which a thread touched with no barrier between");
+    if (!shared && history.write.phase == 0) refuse("which nothing has written");
+    if (shared && writes) history.write = {phase_, kAwaited};
+    ++history.holds.at(static_cast<int>(how));
+  });
+}
+
+// A thread knows that its own multiply has read B, but only a barrier tells it of the others'.
+void CheckedMemory::release(std::int64_t index, std::int64_t count, Hold how) {
+  for_each_held(index, count, [&](History& history, std::int64_t /*at*/) {
+    --history.holds.at(static_cast<int>(how));
+    if (how == Hold::Reading) history.read = {phase_, kSeveralThreads};
+  });
+}
+
+std::byte* CheckedMemory::held(int thread, std::int64_t index) {
+  const std::int64_t position = locate(thread, index, element_size_);
+  return declaration_.is_global() || histories_[position].write.phase != 0 ? element(position)
+                                                                           : nullptr;
+}
+
+void CheckedMemory::for_each_held(std::int64_t index, std::int64_t count,
+                                  const std::function<void(History&, std::int64_t)>& visit) {
+  for (int copy = 0; copy < std::ssize(histories_) / length_; ++copy) {
+    for (std::int64_t at = index; at < index + count; ++at)
+      visit(histories_[locate(copy, at, element_size_)], at);
+  }
 }
 
 std::int64_t CheckedMemory::locate(int thread, std::int64_t index, int size) const {
@@ -74,7 +123,7 @@ std::byte* CheckedMemory::element(std::int64_t position) {
 }
 
 bool CheckedMemory::races(Touch touch, int thread) const {
-  return touch.phase == phase_ && touch.thread != thread;
+  return touch.phase == phase_ && touch.thread != thread && touch.thread != kAwaited;
 }
 
 }  // namespace kiln::sim

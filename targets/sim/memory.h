@@ -2,8 +2,10 @@
 
 // The memory that simulated threads see. Every access is checked.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <stdexcept>
 #include <vector>
 
@@ -36,8 +38,18 @@ class CheckedMemory {
   const std::byte* read(int thread, std::int64_t index, int size);
   std::byte* write(int thread, std::int64_t index, int size);
 
+  /// What is being done to some elements in the background.
+  enum class Hold { Reading, Writing };
+  /// Until it is released, no thread may write `count` elements, nor read them if it writes. Holds
+  /// on private memory are on every thread's elements, and may be repeated.
+  void hold(std::int64_t index, std::int64_t count, Hold how);
+  void release(std::int64_t index, std::int64_t count, Hold how);
+  /// For the holder. Null if nothing has written the element.
+  std::byte* held(int thread, std::int64_t index);
+
  private:
   static constexpr int kSeveralThreads = -1;
+  static constexpr int kAwaited = -2;  // Every thread has waited for it.
 
   // Who last touched an element, and between which barriers. Phase 0 is never.
   struct Touch {
@@ -47,10 +59,15 @@ class CheckedMemory {
   struct History {
     Touch write;
     Touch read;
+    std::array<int, 2> holds{};  // By `Hold`.
+
+    bool is_held(Hold how) const { return holds.at(static_cast<int>(how)) > 0; }
   };
 
   /// The index of the first element accessed, counted over all threads' private copies.
   std::int64_t locate(int thread, std::int64_t index, int size) const;
+  void for_each_held(std::int64_t index, std::int64_t count,
+                     const std::function<void(History&, std::int64_t index)>& visit);
   std::byte* element(std::int64_t position);
   bool races(Touch touch, int thread) const;
 

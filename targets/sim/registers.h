@@ -48,8 +48,12 @@ class Register {
   std::vector<std::uint64_t> bits_;
 };
 
-/// `Op::MatrixMultiply` in the threads from `first` on.
-void multiply_matrices(const ir::MatrixInstruction& matrix, const Register& a, const Register& b,
-                       const Register& c, Register& result, int first);
+/// The row-major matrix of `columns` that the threads from `first` on hold.
+std::vector<float> gather(const ir::MatrixInstruction& matrix, ir::MatrixInstruction::Place place,
+                          int columns, const Register& from, int first);
+
+/// `A * B + C` in the threads from `first` on. `b` is row-major, and `result` may be `c`.
+void multiply_matrices(const ir::MatrixInstruction& matrix, const Register& a,
+                       std::span<const float> b, const Register& c, Register& result, int first);
 
 }  // namespace kiln::sim

@@ -33,6 +33,8 @@ enum class Values {
   Tiny,   ///< A GEMV's x is subnormal in f16, and its product with x_scale mostly below even that.
   Bytes,  ///< Rounding a GEMV's x to int8 loses nothing, and so may hide nothing.
   CancellingOffsets,  ///< The offsets all but undo the scaled codes.
+  HugeWeights,        ///< Their scales take them above the range of f16.
+  TinyWeights,        ///< Or below it.
 };
 
 /// The values of a launch's numbers, by name. One that is left out has its default.

@@ -36,7 +36,7 @@ class Tensor {
   Buffer buffer_;
 };
 
-// The weights of a `Dequantize` or an `Embedding` come from a GEMV, as they do in a host.
+// The weights of a `Dequantize`, a `Gemm` or an `Embedding` come from a GEMV, as they do in a host.
 Image pack(const OpKernel& kernel, const Weights& weights, Layout layout) {
   const auto pack_for = [&](const Gemv& gemv) {
     return pack(OpKernel(kernel.device(), gemv, {.max_rows = 1, .family = kernel.info()[0].family}),
@@ -44,6 +44,7 @@ Image pack(const OpKernel& kernel, const Weights& weights, Layout layout) {
   };
   if (const auto* const op = std::get_if<Dequantize>(&kernel.operation()))
     return pack_for(op->gemv);
+  if (const auto* const op = std::get_if<Gemm>(&kernel.operation())) return pack_for(*op);
   if (const auto* const op = std::get_if<Embedding>(&kernel.operation()))
     return pack_for({op->weights, op->dtype});
   Image packed = Image::packed_weights(kernel.packed_size_of(weights.type()), layout);

@@ -19,6 +19,11 @@ namespace {
 
 Layouts layouts_of(const Case& test) { return {test.layout, test.layout_exceptions}; }
 
+bool is_batch_invariant(const Operation& op) {
+  const auto* const experts = std::get_if<Experts>(&op);
+  return !std::holds_alternative<Gemm>(op) && (experts == nullptr || !experts->gemm);
+}
+
 /// Throws `Violation` unless the rows of `batch` have the bits of the last rows of `whole`.
 void require_same_bits(const Images& batch, const Images& whole, std::string_view how) {
   for (const auto& [name, part] : batch) {
@@ -43,12 +48,13 @@ void check_invariance(const Harness& harness, const Case& test, const Inputs& in
 
   check_last(test.rows, layouts_of(test), "on a second run");
   constexpr std::array<std::int64_t, 9> kTellingCounts = {1, 2, 3, 5, 8, 9, 16, 17, 33};
-  for (std::int64_t count = 1; count < test.rows; ++count) {
+  const std::int64_t rows = is_batch_invariant(test.op) ? test.rows : 0;
+  for (std::int64_t count = 1; count < rows; ++count) {
     if (test.every_batch || std::ranges::binary_search(kTellingCounts, count)) {
       check_last(count, {}, "with dense rows");
     }
   }
-  if (test.rows > 1) check_last(1, {Layout::Misaligned}, "with nothing aligned");
+  if (rows > 1) check_last(1, {Layout::Misaligned}, "with nothing aligned");
   // One at a time, since a fast path must ask about each of them.
   for (const auto& [name, image] : make_images(test, inputs, {})) {
     check_last(test.rows, {.exceptions = {{name, Layout::Misaligned}}},

@@ -38,6 +38,8 @@ std::string name_of(const Case& test) {
          flag(test.values == Values::Huge, "huge") + flag(test.values == Values::Tiny, "tiny") +
          flag(test.values == Values::Bytes, "bytes") +
          flag(test.values == Values::CancellingOffsets, "cancelling") +
+         flag(test.values == Values::HugeWeights, "huge_weights") +
+         flag(test.values == Values::TinyWeights, "tiny_weights") +
          flag(test.every_batch, "every_batch") + flag(test.invariance, "invariance");
 }
 

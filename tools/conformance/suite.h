@@ -62,6 +62,7 @@ struct Suite {
 
 Suite<Activation> suite_of(const Activation& op);
 Suite<Gemv> suite_of(const Gemv& op);
+Suite<Gemm> suite_of(const Gemm& op);
 Suite<Dequantize> suite_of(const Dequantize& op);
 Suite<Embedding> suite_of(const Embedding& op);
 Suite<Norm> suite_of(const Norm& op);

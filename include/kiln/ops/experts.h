@@ -49,6 +49,8 @@ struct KILN_API Experts {
   std::optional<std::int64_t> global_experts{};
   std::optional<DType> output_dtype{};  ///< Of y and the residual; by default `dtype`.
   bool int8_activations = false;        ///< As in `Gemv`, for both `a` and h.
+  /// Lets many tokens go through a `Gemm`'s kernels. That is faster, but not batch-invariant.
+  bool gemm = false;
 
   DType y_dtype() const { return output_dtype.value_or(dtype); }
 };

@@ -40,6 +40,15 @@ struct KILN_API Gemv {
   DType y_dtype() const;
 };
 
+/// A `Gemv` for any number of rows, on the same packed weights: `Gemm{gemv}`. It takes whichever
+/// kernels are faster for a launch's rows, and may need a workspace. A row's bits are the same in
+/// every run, but may depend on the size of its batch, and each weight may be rounded to `dtype`.
+struct KILN_API Gemm : Gemv {};
+
+template <typename Op>
+class KernelFor;
+using GemmKernel = KernelFor<Gemm>;
+
 struct GemvArgs {
   std::int64_t rows = 1;
   const void* x = nullptr;        ///< `[rows, k]`

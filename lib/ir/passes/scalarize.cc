@@ -86,25 +86,29 @@ class Scalarizer : public Rewriter {
       case Op::Add:
       case Op::Sub:
       case Op::Mul:
+      case Op::Fma:
         if (!is_packed(type)) break;
-        return bitcast(builder().emit(instruction.op, type,
-                                      {bitcast(operands[0], type), bitcast(operands[1], type)}),
-                       registers);
-      case Op::MatrixMultiply:
-        return matrix_multiply(instruction.get<MatrixRef>(),
-                               bitcast(operands[0], operand_type(instruction, 0)),
-                               bitcast(operands[1], operand_type(instruction, 1)), operands[2]);
+        [[fallthrough]];
+      case Op::RoundPair:
+      case Op::StartMultiply:
+      case Op::MatrixMultiply: {
+        const std::vector<Value> whole = generate(std::ssize(operands), [&](int i) {
+          return bitcast(operands[i], operand_type(instruction, i));
+        });
+        return bitcast(Rewriter::rewrite(instruction, whole), registers);
+      }
         // clang-format off
       case Op::Parameter: case Op::ThreadIndex: case Op::BlockIndex: case Op::Address:
       case Op::Lookup: case Op::LookupBytes: case Op::Store: case Op::Prefetch: case Op::Barrier:
       case Op::ShuffleXor: case Op::AnyInWarp: case Op::StartDependents:
-      case Op::AwaitDependencies: case Op::For: case Op::If:
+      case Op::AwaitDependencies: case Op::For: case Op::If: case Op::PrepareSignals:
+      case Op::StartCopy: case Op::AwaitCopy: case Op::AwaitMultiplies:
         // clang-format on
         return Rewriter::rewrite(instruction, operands);
         // clang-format off
       case Op::Div: case Op::Rem: case Op::Min: case Op::And: case Op::Or: case Op::Xor:
       case Op::BitSelect:
-      case Op::Shl: case Op::Shr: case Op::AndOr: case Op::Fma: case Op::Sqrt: case Op::Reciprocal:
+      case Op::Shl: case Op::Shr: case Op::AndOr: case Op::Sqrt: case Op::Reciprocal:
       case Op::ReciprocalSqrt: case Op::Exp2: case Op::DotF16: case Op::DotShorts:
       case Op::DotBytes: case Op::DotSignedBytes: case Op::DotBytePairs: case Op::Less:
       case Op::Equal: case Op::Select: case Op::Convert:

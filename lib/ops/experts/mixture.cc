@@ -97,30 +97,6 @@ Value Routing::weight_of(const Parameters& parameters, Value slot) const {
   return load_slot(parameters, "routing", slot, top_k);
 }
 
-std::vector<std::string> StageSignature::names() const {
-  std::vector<std::string> names = operands.names();
-  for (const SlotTensor& array : reads) names.emplace_back(array.name);
-  for (const SlotTensor& array : writes) names.emplace_back(array.name);
-  return names;
-}
-
-Parameters StageSignature::declare(Builder& builder, const WeightLayout* layout,
-                                   std::span<const std::string_view> settled) const {
-  Parameters parameters(builder, operands, layout, settled);
-  for (const SlotTensor& array : reads) {
-    const std::string name(array.name);
-    const Scalar element = scalar_of(array.dtype);
-    parameters.bind(name, std::ranges::count(settled, name) > 0
-                              ? builder.constant_input(name, element)
-                              : builder.input(name, element));
-  }
-  for (const SlotTensor& array : writes) {
-    const std::string name(array.name);
-    parameters.bind(name, builder.output(name, scalar_of(array.dtype)));
-  }
-  return parameters;
-}
-
 std::vector<Strategy> mixture_strategies(const Mixture& mixture, const Target& target) {
   std::vector<std::vector<GemvFamily>> by_family;
   for (const Projection& projection : mixture.projections) {

@@ -17,7 +17,7 @@
 
 #include "lib/ops/definition.h"
 #include "lib/ops/gemv/shape.h"
-#include "lib/ops/parts/parameters.h"
+#include "lib/ops/parts/stage.h"
 
 namespace kiln::ops {
 
@@ -54,6 +54,8 @@ struct SlotTensor {
   DType dtype;
   std::int64_t slot_cols;  ///< What each slot has of a row; 0 if they share all of it.
   bool in_workspace = true;
+
+  operator WorkArray() const { return {name, dtype, slot_cols}; }
 };
 
 struct Projection {
@@ -64,18 +66,6 @@ struct Projection {
   SlotTensor y;
   bool weighs_x = false;          ///< Whether the routing weight multiplies it.
   std::optional<Program> then{};  ///< A kernel that follows it.
-};
-
-/// The parameters of one stage: some of the operation's operands, and then arrays of the workspace.
-struct StageSignature {
-  Signature operands;
-  std::vector<SlotTensor> reads{};
-  std::vector<SlotTensor> writes{};
-
-  std::vector<std::string> names() const;
-  /// `settled` is as in `Parameters`.
-  Parameters declare(ir::Builder& builder, const WeightLayout* layout = nullptr,
-                     std::span<const std::string_view> settled = {}) const;
 };
 
 /// How a size class deals its slots out to blocks.

@@ -15,11 +15,8 @@ Value first_tile_of(Builder& b, const BlockShape& shape) {
 
 GemvBlock::GemvBlock(Builder& builder, const Gemv& gemv, const BlockShape& block_shape,
                      const Parameters& of_gemv, const BlockRows& block_rows)
-    : b(builder),
-      op(gemv),
+    : Product{builder, gemv, block_shape.family, block_shape.layout, of_gemv, block_rows},
       shape(block_shape),
-      parameters(of_gemv),
-      rows(block_rows),
       first_tile(first_tile_of(builder, block_shape)) {}
 
 Value GemvBlock::tile_index(const Operand& tile) const {
@@ -47,6 +44,14 @@ Array GemvBlock::common_array(const std::string& name, std::int64_t size, bool d
   if (dynamic) return b.dynamic_array(name, Scalar::F32, size);
   if (shape.family == Family::CpuVector) return b.private_array(name, Scalar::F32, size);
   return b.shared_array(name, Scalar::F32, size);
+}
+
+Program gemv_program(const Gemv& op, const BlockProgram& block) {
+  return block.program("kiln_gemv", [=](Builder& b) {
+    const Parameters parameters(b, signature_of(op), &block.shape.layout);
+    const AdjacentRows rows(parameters, block.shape.rows, b.block_index(Axis::Y));
+    block.write({b, op, block.shape, parameters, rows});
+  });
 }
 
 }  // namespace kiln::ops

@@ -71,16 +71,8 @@ Signature gemv_signature(const Gemv& op) {
 
 std::vector<Strategy> gemv_strategies(const Gemv& op, const Target& target) {
   std::vector<Strategy> strategies;
-  for (const GemvFamily& family : gemv_families(op, target)) {
-    const auto plan = [op, family] {
-      const auto make_kernel = [op](const BlockProgram& block) { return gemv_program(op, block); };
-      Plan plan{{}, {family.layout}};
-      for (const int rows : family.size_classes)
-        plan.classes.push_back(tunable(family.space({rows, 1, make_kernel}), rows));
-      return plan;
-    };
-    strategies.push_back({family.family, family.why_not, plan});
-  }
+  for (const GemvFamily& family : gemv_families(op, target))
+    strategies.push_back({family.family, family.why_not, [=] { return plan_gemv(op, family); }});
   return strategies;
 }
 
@@ -89,6 +81,14 @@ std::vector<Strategy> gemv_strategies(const Gemv& op, const Target& target) {
 std::vector<GemvFamily> gemv_families(const Gemv& op, const Target& target) {
   if (target.is_cpu()) return {cpu_family(op, target)};
   return {tensor_core_family(op, target), portable_family(op, target)};
+}
+
+Plan plan_gemv(const Gemv& op, const GemvFamily& family) {
+  const auto make_kernel = [op](const BlockProgram& block) { return gemv_program(op, block); };
+  Plan plan{{}, {family.layout}};
+  for (const int rows : family.size_classes)
+    plan.classes.push_back(tunable(family.space({rows, 1, make_kernel}), rows));
+  return plan;
 }
 
 Definition<Gemv> definition_of(const Gemv& /*op*/) {

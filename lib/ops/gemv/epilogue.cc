@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/formula/evaluate.h"
-#include "lib/ops/parts/parameters.h"
+#include "lib/ops/parts/outputs.h"
 
 namespace kiln::ops {
 
@@ -11,7 +10,7 @@ using namespace ir;
 
 Epilogue::Epilogue(const GemvBlock& block)
     : block_(block),
-      inputs_(block.op.activation ? input_count(*block.op.activation) : 1),
+      inputs_(channels_per_output(block.op)),
       cols_(block.shape.channels() / inputs_),
       at_once_(block.shape.family == Family::TensorCore
                    ? std::clamp(block.shape.rows * cols_ / block.shape.threads(), 1, 2)
@@ -49,29 +48,11 @@ void Epilogue::finish(const RowSquares& norm) const {
 }
 
 Value Epilogue::compute(Value output, const RowSquares& norm) const {
-  const Gemv& op = block_.op;
   const Value row = row_of(output);
-  const Value first_channel = column_of(output) * inputs_;
-  const Value in_block = first_channel - block_.first_tile * block_.shape.layout.tile_channels;
-  std::vector<Value> values(inputs_);
-  for (int i = 0; i < inputs_; ++i) {
-    const int side = op.activation ? side_of(*op.activation, i) : 0;
-    values[i] = total(row, in_block + side) * norm.factor(row);
-    if (op.weights.format.factor_channels)
-      values[i] = values[i] * block_.weights.factors().load(first_channel + side);
-    if (op.bias) {
-      const Value channel = block_.shape.layout.source_channel(first_channel + side);
-      values[i] = values[i] + convert(block_.rows.bias(channel), Scalar::F32);
-    }
-  }
-  Value result = op.activation ? evaluate(*op.activation, values, block_.parameters.of_formula(),
-                                          {block_.shape.family})
-                               : values[0];
-  if (op.residual) {
-    const Value index = block_.rows.start_in("residual", block_.rows.at(row)) + column_of(output);
-    result = result + convert(block_.parameters.array("residual").load(index), Scalar::F32);
-  }
-  return convert(result, block_.y.element);
+  const Value column = column_of(output);
+  const Value channel = column * inputs_ - block_.first_tile * block_.layout.tile_channels;
+  return Outputs(block_, column, 1, /*whole=*/true)
+      .compute(row, [&](int side) { return total(row, channel + side); }, norm.factor(row));
 }
 
 Value Epilogue::sums_index(const Operand& split, const Operand& row, const Operand& channel) const {

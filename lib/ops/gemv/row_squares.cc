@@ -9,7 +9,6 @@ using namespace ir;
 // By the threads of one warp, so the sum does not depend on the row's place in the batch.
 Value sum_of_squares(const GemvBlock& block, const Prologue& prologue, Value row) {
   constexpr int kLoadsInFlight = 4;
-  constexpr int kVectorBytes = 16;
   Builder& b = block.b;
   const std::int64_t length = block.op.weights.k;
   const int warp = block.shape.warp;

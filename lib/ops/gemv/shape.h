@@ -89,6 +89,8 @@ struct GemvFamily {
 /// The preferred one first.
 std::vector<GemvFamily> gemv_families(const Gemv& op, const Target& target);
 
+Plan plan_gemv(const Gemv& op, const GemvFamily& family);
+
 /// How many matrices the layout of these weights is chosen for. It depends on their type alone, so
 /// that all operations pack them alike.
 std::int64_t usual_matrices(const WeightType& type);

@@ -56,7 +56,7 @@ PackedWeights::PackedWeights(const Parameters& parameters, const WeightLayout& l
     : layout_(layout) {
   for (int id = 0; id < Plane::kCount; ++id) {
     const PackedPlane& plane = planes_[id];
-    if (plane.bytes == 0) continue;
+    if (plane.bytes == 0 || !parameters.has_array(plane.name)) continue;
     views_[id].array = parameters.array(plane.name);
     if (layout.type.experts == 1) continue;
     const std::int64_t elements = plane.bytes / layout.type.experts / Type(plane.element).bytes();

@@ -49,6 +49,7 @@ class PackedWeights {
   const PlaneView& order() const { return views_[Plane::Order]; }
   /// One for each packed channel.
   const PlaneView& factors() const { return views_[Plane::Factors]; }
+  const PlaneView& peaks() const { return views_[Plane::Peaks]; }
 
   // `tile` is an i64.
 

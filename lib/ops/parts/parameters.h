@@ -25,6 +25,7 @@ class Parameters {
 
   /// A plane goes by its own name, whichever weights it is of.
   ir::Array array(std::string_view name) const { return arrays_.at(std::string(name)); }
+  bool has_array(std::string_view name) const { return arrays_.contains(std::string(name)); }
   ir::Value scalar(std::string_view name) const { return scalars_.at(std::string(name)); }
   const std::vector<ir::Value>& of_formula() const { return of_formula_; }
 

@@ -189,6 +189,8 @@ class Printer {
         // clang-format off
       case Op::Exp2: case Op::DotF16: case Op::ShuffleXor: case Op::AnyInWarp:
       case Op::MatrixMultiply: case Op::StartDependents: case Op::AwaitDependencies:
+      case Op::RoundPair: case Op::PrepareSignals: case Op::StartCopy: case Op::AwaitCopy:
+      case Op::StartMultiply: case Op::AwaitMultiplies:
         // clang-format on
         fail(ErrorCode::Unsupported, "a CPU has no {}", to_string(instruction.op));
     }

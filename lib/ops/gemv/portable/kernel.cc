@@ -42,7 +42,7 @@ std::vector<Value> sum_run(const PortableSchedule& schedule, const TileWeights& 
 
 void write_portable(const GemvBlock& block, const PortableSchedule& schedule) {
   Builder& b = block.b;
-  const Team team(block, {.depth = schedule.depth}, 1, 1);
+  const Team team(block, {.depth = schedule.depth});
   const Epilogue epilogue(block);
   const Prologue prologue(block);
   const RowSquares norm(block, prologue);

@@ -64,9 +64,7 @@ class TensorCoreWriter {
   std::optional<PairTable> table_ =
       is_looked_up(block_.op.weights.format) ? std::optional(PairTable(block_)) : std::nullopt;
   Team team_{block_,
-             {schedule_.depth, schedule_.prefetch, schedule_.x_ahead != 0},
-             /*channels=*/2,
-             /*threads_per_channel=*/4};
+             {schedule_.depth, schedule_.prefetch, schedule_.x_ahead != 0}};
   Epilogue epilogue_{block_};
   Prologue prologue_{block_};
   RowSquares norm_{block_};

@@ -30,7 +30,7 @@ Expected multiply(const Gemv& op, const Inputs& inputs, std::string_view name,
   own.numbers["alpha"] = static_cast<float>(alpha);
   if (op.bias) own.tensors["bias"] = inputs[bias].slice(expert, 1);
   if (op.x_scale) own.tensors["x_scale"] = inputs["x_scale"];
-  return gemv_reference(op, own, family).at("y");
+  return gemv_reference(op, own, {family}).at("y");
 }
 
 void append_row(BoundedRow& row, const Expected& sums) {

@@ -75,19 +75,49 @@ inline Gemv with(std::string_view formula, Gemv op) {
   return op;
 }
 
+inline constexpr auto kAdd = &Gemv::x_residual;
+inline constexpr auto kNorm = &Gemv::rms_norm;
+inline constexpr auto kXScale = &Gemv::x_scale;
+inline constexpr auto kBias = &Gemv::bias;
+inline constexpr auto kResidual = &Gemv::residual;
+
+inline Gemv fused(std::initializer_list<bool Gemv::*> options, Gemv op) {
+  for (const auto option : options) op.*option = true;
+  return op;
+}
+
+inline Gemv into(DType dtype, Gemv op) {
+  op.output_dtype = dtype;
+  return op;
+}
+
+inline Launch in_place(std::int64_t rows, Layout layout) {
+  return {.rows = rows, .layout = layout, .in_place = true};
+}
+
+inline Gemv everything(const Gemv& op) { return fused({kAdd, kNorm, kXScale, kBias, kResidual}, op); }
+
+void add_gemms(CaseList& list);
 void add_gemvs(CaseList& list);
 void add_fused_gemvs(CaseList& list);
 
 std::string spell_format(const WeightFormat& format);
 Weights weights_for(const WeightType& type, Values values, Random& random);
 
+/// What decides how a product is computed.
+struct Path {
+  Family family;
+  bool is_gemm = false;
+};
+
 /// A sum has the slack `c * (|alpha| * sum|a * w| + |bias|)`. c is `(192 + K / 16) * 2^-24`,
 /// - doubled on tensor cores, and tripled with offsets;
 /// - plus `(16 + K / 8) * 2^-24` with the norm;
 /// - plus 2^-11 for f16 or 2^-8 for bf16, where tensor cores round the product with x_scale, and
 ///   again where they round a table's entries, or a code's product with an integer scale.
+///   A `Gemm` may round any quantised weight instead.
 /// Rounding to int8 adds `|alpha| * sum|e * w|`, where e is the distance to the nearest step.
 /// A residual adds `2^-24 * (|activation| + |residual|)`. x_sum is exact.
-Expectations gemv_reference(const Gemv& op, const Inputs& inputs, Family family);
+Expectations gemv_reference(const Gemv& op, const Inputs& inputs, Path path);
 
 }  // namespace kiln::conformance

@@ -6,26 +6,6 @@
 namespace kiln::conformance {
 namespace {
 
-constexpr auto kAdd = &Gemv::x_residual;
-constexpr auto kNorm = &Gemv::rms_norm;
-constexpr auto kXScale = &Gemv::x_scale;
-constexpr auto kBias = &Gemv::bias;
-constexpr auto kResidual = &Gemv::residual;
-
-Gemv fused(std::initializer_list<bool Gemv::*> options, Gemv op) {
-  for (const auto option : options) op.*option = true;
-  return op;
-}
-
-Gemv into(DType dtype, Gemv op) {
-  op.output_dtype = dtype;
-  return op;
-}
-
-Launch in_place(std::int64_t rows, Layout layout) {
-  return {.rows = rows, .layout = layout, .in_place = true};
-}
-
 void add_prologues(CaseList& list) {
   const Launch tiny{.rows = 8, .values = Tiny, .numbers = {{"epsilon", 1e-20F}}};
   add(list, fused({kXScale}, gemv(symmetric(4, 128), F16, 40, 256)),
@@ -69,8 +49,6 @@ void add_fused_epilogues(CaseList& list) {
   add(list, fused({kResidual}, with("damped", gemv(zero_point(4, 32), F16, 29, 96))),
       {{.rows = 3, .parameters = {-2}}});
 }
-
-Gemv everything(const Gemv& op) { return fused({kAdd, kNorm, kXScale, kBias, kResidual}, op); }
 
 /// An f32 output shows every change in the order of summation.
 void add_everything_at_once(CaseList& list) {

@@ -14,24 +14,24 @@ namespace kiln::conformance {
 namespace {
 
 /// How many of a product's two factors may be rounded to the dtype.
-int rounded_factors(const Gemv& op, Family family) {
-  if (family != Family::TensorCore) return 0;
+int rounded_factors(const Gemv& op, Path path) {
+  if (path.family != Family::TensorCore) return 0;
   const auto is_inexact = [&](double entry) { return round_to(entry, op.dtype) != entry; };
   const WeightFormat& format = op.weights.format;
   const int largest_scale = format.scale_dtype == DType::U8 ? 15 : 127;
   const bool inexact_product = format.super_group != 0 && format.encoding == Encoding::Linear &&
                                is_inexact(((1 << format.bits) - 1) * largest_scale);
   return (op.x_scale ? 1 : 0) +
-         (inexact_product || std::ranges::any_of(format.table, is_inexact) ? 1 : 0);
+         ((path.is_gemm && format.bits <= 8) || inexact_product || std::ranges::any_of(format.table, is_inexact) ? 1 : 0);
 }
 
-bool rounds_to_bytes(const Gemv& op, Family family) {
-  return op.int8_activations && family == Family::CpuVector;
+bool rounds_to_bytes(const Gemv& op, Path path) {
+  return op.int8_activations && path.family == Family::CpuVector;
 }
 
-DType operand_dtype(const Gemv& op, Family family) {
-  if (rounds_to_bytes(op, family)) return DType::I8;
-  return rounded_factors(op, family) > 0 ? op.dtype : DType::F32;
+DType operand_dtype(const Gemv& op, Path path) {
+  if (rounds_to_bytes(op, path)) return DType::I8;
+  return rounded_factors(op, path) > 0 ? op.dtype : DType::F32;
 }
 
 /// How far each element is from the nearest multiple of its stretch's largest over 127.
@@ -56,15 +56,15 @@ Matrix distances_to_bytes(const Inputs& inputs, const Matrix& a) {
   return distances;
 }
 
-double relative_slack(const Gemv& op, Family family) {
+double relative_slack(const Gemv& op, Path path) {
   const auto k = static_cast<double>(op.weights.k);
   double c = (192 + k / 16) * 0x1p-24;
   // Matrix units may truncate where others round to nearest.
-  if (family == Family::TensorCore) c *= 2;
+  if (path.family == Family::TensorCore) c *= 2;
   // A weight may be summed as two parts, whose magnitudes add up to three times its own.
   if (op.weights.format.offset_dtype) c *= 3;
   if (op.rms_norm) c += (16 + k / 8) * 0x1p-24;
-  return c + rounded_factors(op, family) * ulp(1, op.dtype) / 2;
+  return c + rounded_factors(op, path) * ulp(1, op.dtype) / 2;
 }
 
 Matrix residual_stream(const Gemv& op, const Inputs& inputs) {
@@ -93,10 +93,10 @@ Matrix operand(const Gemv& op, const Inputs& inputs, Matrix h) {
 
 /// The rows of `alpha * a * transpose(w) + bias`.
 std::vector<std::vector<Bounded>> project(const Gemv& op, const Inputs& inputs, const Matrix& a,
-                                          Family family) {
-  const double c = relative_slack(op, family);
+                                          Path path) {
+  const double c = relative_slack(op, path);
   const Matrix distances =
-      rounds_to_bytes(op, family) ? distances_to_bytes(inputs, a) : Matrix::zeros(a.rows, a.cols);
+      rounds_to_bytes(op, path) ? distances_to_bytes(inputs, a) : Matrix::zeros(a.rows, a.cols);
   const double alpha = inputs.number("alpha", 1);
   std::vector<std::vector<Bounded>> rows(a.rows);
   for (std::int64_t n = 0; n < op.weights.n; ++n) {
@@ -126,12 +126,12 @@ Bounded add_residual(Bounded v, double residual) {
 
 }  // namespace
 
-Expectations gemv_reference(const Gemv& op, const Inputs& inputs, Family family) {
+Expectations gemv_reference(const Gemv& op, const Inputs& inputs, Path path) {
   const Matrix h = residual_stream(op, inputs);
-  const auto sums = project(op, inputs, operand(op, inputs, h), family);
+  const auto sums = project(op, inputs, operand(op, inputs, h), path);
 
   Expected y = Expected::zeros(h.rows, op.output_cols());
-  y.operand_dtype = operand_dtype(op, family);
+  y.operand_dtype = operand_dtype(op, path);
   for (std::int64_t row = 0; row < h.rows; ++row) {
     const std::vector<Bounded> activated =
         op.activation ? activate(*op.activation, sums[row], inputs.parameters) : sums[row];

@@ -144,6 +144,8 @@ std::string spell_format(const WeightFormat& format) {
 
 Weights weights_for(const WeightType& type, Values values, Random& random) {
   if (values == Values::CancellingOffsets) return cancelling_weights(type, random);
+  if (values == Values::HugeWeights) return random.weights(type, /*gain=*/4e6);
+  if (values == Values::TinyWeights) return random.weights(type, /*gain=*/1e-9);
   return random.weights(type);
 }
 
@@ -152,7 +154,18 @@ Suite<Gemv> suite_of(const Gemv& /*op*/) {
     add_gemvs(list);
     add_fused_gemvs(list);
   };
-  return {add_cases, spell_gemv, gemv_inputs, gemv_reference};
+  return {add_cases, spell_gemv, gemv_inputs, [](const Gemv& op, const Inputs& inputs, Family family) {
+            return gemv_reference(op, inputs, {family});
+          }};
+}
+
+Suite<Gemm> suite_of(const Gemm& /*op*/) {
+  return {add_gemms,
+          [](const Gemm& op, const Case& test) { return spell_gemv(op, test).replace(0, 4, "gemm"); },
+          [](const Gemm& op, const Case& test, Random& random) { return gemv_inputs(op, test, random); },
+          [](const Gemm& op, const Inputs& inputs, Family family) {
+            return gemv_reference(op, inputs, {family, /*is_gemm=*/true});
+          }};
 }
 
 }  // namespace kiln::conformance
