@@ -58,13 +58,13 @@ constexpr std::string_view kAwaitMultiplies = R"(void {name}() {{
 // Each is a group of its own. B's descriptor has its address and its pitch in units of 16 bytes,
 // and the mode that swizzles 128 bytes.
 constexpr std::string_view kStartMultiply = R"(void {name}(u32x4 a, const u16* b, i32 pitch, f32* c) {{
-  const i64 descriptor = (u32)__cvta_generic_to_shared(b) >> 4 | (i64)(pitch / 8) << 32 | 1ll << 62;
-  asm volatile("wgmma.fence.sync.aligned; "
+  asm volatile("{{ .reg .b64 b; mov.b64 b, {{%{b}}}; wgmma.fence.sync.aligned; "
                "wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} "
-               "{{%{sums}}}, {{%{a}}}, %{b}, 1, 1, 1, 0; "
-               "wgmma.commit_group.sync.aligned;"
+               "{{%{sums}}}, {{%{a}}}, b, 1, 1, 1, 0; "
+               "wgmma.commit_group.sync.aligned; }}"
                : "+f"(c[{lanes}])
-               : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "l"(descriptor) : "memory");
+               : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3),
+                 "r"((u32)__cvta_generic_to_shared(b) >> 4), "r"(pitch / 8 | 1 << 30) : "memory");
 }})";
 // clang-format on
 
@@ -92,7 +92,7 @@ void add_background_intrinsics(std::vector<codegen::Intrinsic>& all) {
       const std::string type = to_string(ir::Type(factor));
       add(fmt::format("start_multiply_n{}_{}", matrix.n, type), kStartMultiply, arg("n", matrix.n),
           arg("type", type), arg("sums", list(0, lanes, ", %")),
-          arg("a", list(lanes, lanes + 4, ", %")), arg("b", lanes + 4),
+          arg("a", list(lanes, lanes + 4, ", %")), arg("b", list(lanes + 4, lanes + 6, ", %")),
           arg("lanes", list(0, lanes, R"(]), "+f"(c[)")));
     }
   }

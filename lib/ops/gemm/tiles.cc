@@ -22,7 +22,8 @@ void TeamTiles::prefetch(const Operand& turn) const {
 }
 
 void TeamTiles::walk(const Work& work) const {
-  block_.b.loop(turns_, [&](Value turn) {
+  // A compiler that cannot see that there is a turn does not pipeline the multiplies.
+  block_.b.loop(((turns_ - 1) & (kMaxExtent - 1)) + 1, [&](Value turn) {
     const std::vector<TileWeights> weights = next_.get();
     const std::vector<TileWeights> later = fetch(turn + 1);
     work(turn, weights);

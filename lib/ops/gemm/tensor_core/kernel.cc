@@ -38,6 +38,7 @@ class MatrixWriter {
       sums_.store(i * kBatchSums, b_.constant({Scalar::F32, kBatchSums}, 0));
     prepare_signals(b_, copy_);
     b_.barrier();
+    if (schedule_.hook & 2) b_.start_dependents(); // HOOK
     block_.rows.await();
     b_.loop(min(team_.turns(), schedule_.buffers), [&](Value turn) { request_x(turn); });
     team_.walk([&](Value turn, std::span<const TileWeights> weights) { take_turn(turn, weights); });
@@ -72,9 +73,11 @@ class MatrixWriter {
                        buffer * slab_size_ + place_in_shared(k, 0, multiply.pitch),
                        tile * batches_ * kBatchSums);
         await_multiplies(b_, schedule_.pending);
-        if (++started == schedule_.pending) reuse_buffer(turn);
+        // With a branch any earlier, ptxas would make each multiply wait for the one before.
+        if (started++ == schedule_.pending && !(schedule_.hook & 1)) reuse_buffer(turn);
       }
     }
+ if (schedule_.hook & 1) reuse_buffer(turn); // HOOK
   }
 
   // That of the turn before.

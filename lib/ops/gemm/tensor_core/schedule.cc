@@ -40,7 +40,7 @@ std::string_view broken_rule(const S& s, const Target& target) {
   if (s.warpgroups && (!ir::shared_instruction(s.rows, target) || s.teams % 4 != 0))
     return "warpgroups need their matrix instruction, and four warps each";
   if (s.splits > s.slabs()) return "K must have a slab for each split";
-  if (s.pending > s.tiles * s.slab() / 16) return "a turn must have as many multiplies as are pending";
+  if (s.pending >= s.tiles * s.slab() / 16) return "a turn must have more multiplies than are pending";
   if (room_for_blocks(s, target.gpu()) == 0) return "a block must fit in a multiprocessor";
   return "";
 }
@@ -86,6 +86,7 @@ ScheduleSpace matrix_space(const Gemv& op, const S& common, const GemmDemand& de
        {&S::neighbours, {"neighbours", {}, 32}},
        {&S::buffers, {"buffers", {}, 16}},
        {&S::prefetch, {"prefetch", {0, 1, 2, 3, 4}}},
+       {&S::hook, {"hook", {0,1,2,3}}},
        {&S::lead, {"lead", {0, 1, 2, 3, 4, 6, 8}}},
        {&S::pending, {"pending", {}, 7}},
        {&S::warpgroups, {"warpgroups", {0}}}},
@@ -95,7 +96,7 @@ ScheduleSpace matrix_space(const Gemv& op, const S& common, const GemmDemand& de
         const int resident = room_for_blocks(s, target.gpu());
         return gemm_programs(
             op, s, s.arrangement(),
-            {.schedule = fmt::format("buffers={} prefetch={} lead={} resident={}{}", s.buffers, s.prefetch, s.lead, resident,
+            {.schedule = fmt::format("buffers={} prefetch={} lead={} hook={} resident={}{}", s.buffers, s.prefetch, s.lead, s.hook, resident,
                                      s.warpgroups ? fmt::format(" warpgroups pending={}", s.pending) : ""),
              .resident_blocks = resident,
              .dynamic_bytes = s.shared_bytes(),

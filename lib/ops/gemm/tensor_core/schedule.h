@@ -10,7 +10,7 @@ struct MatrixSchedule : GemmShape {
   int buffers = 2;     ///< The slabs of x that are in shared memory, or on their way there.
   int prefetch = 0;    ///< The slabs of weights that are on their way to the cache.
   int pending = 2;     ///< The multiplies that run while a warpgroup decodes for the next.
-  int lead = 0; // HOOK
+  int hook = 0, lead = 0; // HOOK
 
   Arrangement arrangement() const { return warpgroups ? Arrangement::Warpgroups : Arrangement::Warps; }
   /// In the end, the buffers hold the sums as f32 `[rows][sums_pitch()]`. The padding spreads the
