@@ -62,7 +62,9 @@ inline constexpr std::array kMatrixInstructions = {
              [](int t, int i) { return MatrixElement{t % 4 * 2 + i % 2 + i / 2 * 8, t / 4}; }),
     by_warps(feature::kWarpgroupMatrix, 4, 16),
     by_warps(feature::kWarpgroupMatrix, 4, 32),
+    by_warps(feature::kWarpgroupMatrix, 4, 48),
     by_warps(feature::kWarpgroupMatrix, 4, 64),
+    by_warps(feature::kWarpgroupMatrix, 4, 96),
     by_warps(feature::kWarpgroupMatrix, 4, 128),
     by_warps(feature::kWarpgroupMatrix, 4, 256),
 };

@@ -21,12 +21,13 @@ namespace kiln::ops {
 struct GridRule {
   int repeats = 1;  ///< Blocks for each `Geometry::rows_per_block` rows.
   int most = std::numeric_limits<int>::max();
+  int extra = 0;  ///< Blocks for any number of rows.
 
   bool operator==(const GridRule&) const = default;
 
   std::int64_t blocks_y(std::int64_t rows, int rows_per_block) const {
     const std::int64_t batches = rows <= rows_per_block ? 1 : ceil_div(rows, rows_per_block);
-    return std::min<std::int64_t>(batches * repeats, most);
+    return std::min<std::int64_t>(batches * repeats + extra, most);
   }
 };
 

@@ -62,6 +62,7 @@ Json json_of(const ops::Program& program, const ops::SizeClass& owner) {
           {"dynamic_shared_bytes", dynamic_shared_bytes},
           {"grid_repeats", program.grid.repeats},
           {"most_blocks_y", program.grid.most},
+          {"extra_blocks_y", program.grid.extra},
           {"slice_rows", owner.slice_rows},
           {"workspace", workspace},
           {"bytes", program.bundled_code->size()}};
@@ -148,7 +149,7 @@ BundledOperation read_operation(const JsonNode& node, std::uint64_t version,
     for (const JsonNode& name : kernel["parameters"].items())
       program.parameters.push_back(name.text());
     program.grid = {kernel["grid_repeats"].between(1, kMost),
-                    kernel["most_blocks_y"].between(1, kMost)};
+                    kernel["most_blocks_y"].between(1, kMost), kernel["extra_blocks_y"].between(0, kMost)};
     classes.back().slice_rows = kernel["slice_rows"].between(1, kMost);
     classes.back().workspace = read_workspace(kernel["workspace"]);
   }

@@ -107,7 +107,8 @@ CompiledProgram compile(const ops::Program& program, const Target& target) {
   return {std::move(info), std::move(code)};
 }
 
-LoadedProgram load(const ops::Program& program, Driver& driver) {
+LoadedProgram load(const ops::Program& program, Driver& driver,
+ const std::function<CompiledProgram()>& get_code) {
   KernelInfo info = info_of(program, Origin::Interpreted);
   std::unique_ptr<Module> module = driver.load({
       .entry = program.entry,
@@ -116,7 +117,7 @@ LoadedProgram load(const ops::Program& program, Driver& driver) {
       .ir = [&] { return lowered_ir(program, driver.target()); },
       .binary =
           [&] {
-            CompiledProgram compiled = compile(program, driver.target());
+            CompiledProgram compiled = get_code ? get_code() : compile(program, driver.target());
             if (const auto objection = driver.objection_to(*compiled.code, driver.target())) {
               fail(ErrorCode::Unavailable, "{} cannot load '{}': {}", driver.name(), program.name,
                    *objection);

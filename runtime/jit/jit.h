@@ -2,6 +2,7 @@
 
 // The way from a scheduled program to code: IR, source, compiler, cache, device.
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -39,7 +40,9 @@ struct LoadedProgram {
   std::unique_ptr<Module> module;
 };
 
-LoadedProgram load(const ops::Program& program, Driver& driver);
+/// `get_code` stands in for `compile`, if it is given.
+LoadedProgram load(const ops::Program& program, Driver& driver,
+                   const std::function<CompiledProgram()>& get_code = {});
 
 /// A hash of the sources that generate kernels, made by the build.
 std::string_view generator_fingerprint();

@@ -6,7 +6,7 @@
 
 #include "lib/support/error.h"
 #include "lib/support/inside.h"
-#include "runtime/jit/jit.h"
+#include "runtime/jit/parallel.h"
 
 namespace kiln::runtime {
 
@@ -19,20 +19,21 @@ Launcher::Launcher(const Device& device, ops::Signature signature, const ops::Pl
   std::int64_t most_blocks_y = 65535;  // It also keeps the row index of a kernel within 32 bits.
   if (device.target().is_gpu())
     most_blocks_y = std::min(most_blocks_y, device.target().gpu().max_grid[1]);
+  ParallelCompilation compilation(plan, Inside::driver(device));
   for (const ops::SizeClass& each : plan.classes) {
     LoadedClass& loaded =
         classes_.emplace_back(LoadedClass{each.size_class, each.slice_rows, each.workspace});
     for (const ops::Program& program : each.stages) {
-      if (program.grid.repeats > most_blocks_y) {
+      const std::int64_t batches = (most_blocks_y - program.grid.extra) / program.grid.repeats;
+      if (batches < 1) {
         fail(ErrorCode::Unsupported, "the grid of {} is too short for {}", device.name(),
              program.name);
       }
-      loaded.slice_rows = std::min(loaded.slice_rows, most_blocks_y / program.grid.repeats *
-                                                          program.geometry.rows_per_block);
+      loaded.slice_rows = std::min(loaded.slice_rows, batches * program.geometry.rows_per_block);
       const std::vector<int> slots = reader_.slots_of(program.parameters, each.workspace);
       const bool in_order =
           std::ranges::equal(slots, std::views::iota(0, static_cast<int>(slots.size())));
-      auto [info, module] = load(program, Inside::driver(device));
+      auto [info, module] = load(program, Inside::driver(device), [&] { return compilation.get(program); });
       loaded.stages.push_back({std::move(module), program.geometry, program.grid, slots, in_order});
       info_.push_back(std::move(info));
     }

@@ -105,7 +105,8 @@ Experts mixture(Model model, const BenchOptions& options) {
           .top_k = top_k,
           .dtype = options.dtype,
           .activation = activation,
-          .int8_activations = options.int8_activations};
+          .int8_activations = options.int8_activations,
+          .gemm = true};
 }
 
 std::vector<Measurement> time_mixtures(const Device& device, const BenchOptions& options) {

@@ -14,6 +14,7 @@ std::vector<Field> experts_fields(Experts& op) {
           {"x_scale", &op.x_scale},
           {"routing_on_input", &op.routing_on_input, "The routing weights multiply x"},
           {"int8_activations", &op.int8_activations, "Let a CPU round activations to int8"},
+          {"gemm", &op.gemm, "Let many tokens take faster kernels, which are not batch-invariant"},
           {"gate", &op.gate, "Its weight type, if up does not hold it", "gate"},
           {"up", &op.up, "Its weight type", "up"},
           {"up_bias", &op.up_bias},
@@ -75,6 +76,7 @@ Signature experts_signature(const Experts& op) {
                        op.residual});
   s.stride(a.residual_stride, "residual_stride", "residual");
   s.formula(a.parameters, &op.activation);
+  if (op.gemm) s.add_peaks();
   s.require_of<ExpertsArgs>([](const ExpertsArgs& args) {
     require(args.epsilon >= 0, "epsilon is {}, but cannot be negative", args.epsilon);
   });
@@ -85,7 +87,7 @@ std::vector<Strategy> experts_strategies(const Experts& op, const Target& target
   const SlotTensor x{"x", op.dtype, 0, /*in_workspace=*/false};
   const SlotTensor hidden{"hidden", op.dtype, op.down.k};
   const SlotTensor results{"results", DType::F32, op.down.n};
-  Mixture mixture{signature_of(op), routing_of(op), {}};
+  Mixture mixture{signature_of(op), routing_of(op), {}, op.gemm};
   Projection up{up_projection(op), "up", "up_bias", x, hidden, op.routing_on_input};
   if (op.gate) {
     Projection gate{up.gemv,    "gate", "gate_bias", x, {"gate_sums", DType::F32, op.up.n},

@@ -144,7 +144,8 @@ Program grouping_program(const Mixture& mixture, const Grouping& grouping, const
                     .write();
                 return std::move(builder).finish();
               },
-          .parameters = signature.names()};
+          .parameters = signature.names(),
+.scratch = {mixture.routing.scratch(grouping.table())}};
 }
 
 }  // namespace kiln::ops

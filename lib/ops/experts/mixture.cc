@@ -32,33 +32,72 @@ std::vector<Grouping> groupings_for(const Routing& routing, std::span<const int>
   return groupings;
 }
 
-SizeClass size_class_for(const Mixture& mixture, std::span<const GemvFamily> families,
-                         const Grouping& grouping, const Target& target) {
-  const Routing& routing = mixture.routing;
-  SizeClass result{grouping.tokens, {}};
-  const auto reserve = [&](const SlotTensor& array) {
-    if (!array.in_workspace || std::ranges::count(result.workspace, array.name, &Scratch::name) > 0)
-      return;
-    const auto element = static_cast<std::int64_t>(size_of(array.dtype));
-    result.workspace.push_back(
-        {std::string(array.name), routing.top_k * array.slot_cols * element});
-  };
-  if (grouping.tokens > 1) {
-    result.stages.push_back(grouping_program(mixture, grouping, target));
-    result.slice_rows = grouping.tokens;
-    reserve(grouping.table());
-  }
-  for (std::size_t i = 0; i < families.size(); ++i) {
+using ProgramsOf = std::function<std::vector<Program>(std::size_t projection)>;
+
+// `first` are the stages that make the groups.
+SizeClass size_class_of(const Mixture& mixture, const Grouping& grouping, std::vector<Program> first,
+                        const ProgramsOf& programs_of) {
+  SizeClass result{grouping.tokens, std::move(first)};
+  if (grouping.tokens > 1) result.slice_rows = grouping.tokens;
+  for (std::size_t i = 0; i < mixture.projections.size(); ++i) {
     const Projection& projection = mixture.projections[i];
+    std::ranges::move(programs_of(i), std::back_inserter(result.stages));
+    if (projection.then) result.stages.push_back(*projection.then);
+    for (const SlotTensor& array : {projection.x, projection.y}) {
+      if (array.in_workspace) result.stages.back().scratch.push_back(mixture.routing.scratch(array));
+    }
+  }
+  return result;
+}
+
+SizeClass gemv_class(const Mixture& mixture, std::span<const GemvFamily> families,
+                     const Grouping& grouping, const Target& target) {
+  const Routing& routing = mixture.routing;
+  std::vector<Program> first;
+  if (grouping.tokens > 1) first.push_back(grouping_program(mixture, grouping, target));
+  return size_class_of(mixture, grouping, first, [&](std::size_t i) {
     const GemvDemand demand{
         grouping.rows, std::min(grouping.tokens * routing.top_k, routing.experts),
         [&](const BlockProgram& block) { return projection_program(mixture, i, grouping, block); }};
-    result.stages.push_back(families[i].space(demand).stages({}).front());
-    if (projection.then) result.stages.push_back(*projection.then);
-    reserve(projection.x);
-    reserve(projection.y);
+    return families[i].space(demand).stages({});
+  });
+}
+
+SizeClass prompt_class(const Mixture& mixture, std::span<const GemmFamily> families,
+                       const Grouping& grouping, std::int64_t slots_each, const Target& target) {
+  return size_class_of(mixture, grouping, sorting_programs(mixture, grouping, target), [&](std::size_t i) {
+    const GemmDemand demand{
+        slots_each, grouping.rows, mixture.routing.experts * ceil_div(slots_each, grouping.rows),
+        [&](const GemmShape& shape, const GemmStage& stage) {
+          return projection_program(mixture, i, grouping, shape, stage);
+        }};
+    return families[i].space(demand).stages({});
+  });
+}
+
+// A class has the tokens for which few experts get more slots than a group has rows.
+void add_prompt_classes(Plan& plan, const Mixture& mixture, std::span<const GemvFamily> gemvs,
+                        const Target& target) {
+  constexpr std::int64_t kMostSortedSlots = 1 << 15;  // Bounds the workspace.
+  constexpr std::int64_t kMostSortedExperts = 1 << 12;
+  const Routing& routing = mixture.routing;
+  std::vector<GemmFamily> families;
+  for (std::size_t i = 0; i < gemvs.size(); ++i) {
+    const std::optional<GemmFamily> family = gemm_family(mixture.projections[i].gemv, gemvs[i], target);
+    if (!family || routing.experts > kMostSortedExperts) return;
+    families.push_back(*family);
   }
-  return result;
+  const std::int64_t experts = routing.global_experts.value_or(routing.experts);
+  const std::int64_t most = kMostSortedSlots / routing.top_k;
+  const GemmFamily least = std::ranges::min(families, {}, [](const GemmFamily& family) { return family.group_rows.size(); });
+  plan.keep_classes(std::max<std::int64_t>(least.gemv_rows, least.gemv_rows * experts / (2 * routing.top_k)));
+  for (const int rows : least.group_rows) {
+    const std::int64_t tokens =
+        rows == least.group_rows.back() ? most : std::min(2 * rows * experts / (3 * routing.top_k), most);
+    if (tokens <= plan.classes.back().size_class) continue;
+    const Grouping grouping{static_cast<int>(tokens), rows};
+    plan.classes.push_back(prompt_class(mixture, families, grouping, ceil_div(tokens * routing.top_k, experts), target));
+  }
 }
 
 // `families` has one for each projection.
@@ -71,7 +110,8 @@ Plan plan_mixture(const Mixture& mixture, std::span<const GemvFamily> families,
     block_rows = block_rows.first(std::min(block_rows.size(), family.size_classes.size()));
   }
   for (const Grouping& grouping : groupings_for(mixture.routing, block_rows, target))
-    plan.classes.push_back(size_class_for(mixture, families, grouping, target));
+    plan.classes.push_back(gemv_class(mixture, families, grouping, target));
+  if (mixture.takes_prompts) add_prompt_classes(plan, mixture, families, target);
   return plan;
 }
 
@@ -95,6 +135,10 @@ Value Routing::expert_of(const Parameters& parameters, Value slot) const {
 
 Value Routing::weight_of(const Parameters& parameters, Value slot) const {
   return load_slot(parameters, "routing", slot, top_k);
+}
+
+Scratch Routing::scratch(const WorkArray& array) const {
+  return {std::string(array.name), top_k * array.row_bytes()};
 }
 
 std::vector<Strategy> mixture_strategies(const Mixture& mixture, const Target& target) {

@@ -8,6 +8,8 @@
 // For one token, each slot has blocks of its own. For more, a first kernel gathers the slots of
 // each expert into groups, and each group has blocks of its own. Everything between the stages is
 // in the workspace, and each stage writes all that a later one reads.
+//
+// For a prompt, the groups are larger, and a projection is the kernels of a `Gemm`.
 
 #include <cstdint>
 #include <optional>
@@ -16,7 +18,7 @@
 #include <vector>
 
 #include "lib/ops/definition.h"
-#include "lib/ops/gemv/shape.h"
+#include "lib/ops/gemm/shape.h"
 #include "lib/ops/parts/stage.h"
 
 namespace kiln::ops {
@@ -46,6 +48,8 @@ struct Routing {
 
   ir::Value expert_of(const Parameters& parameters, ir::Value slot) const;
   ir::Value weight_of(const Parameters& parameters, ir::Value slot) const;
+  /// For an array with a row for each slot.
+  Scratch scratch(const WorkArray& array) const;
 };
 
 /// An operand or an array of the workspace, with a row for each token.
@@ -83,6 +87,7 @@ struct Mixture {
   Signature signature;
   Routing routing;
   std::vector<Projection> projections;  ///< In the order of their weights in the signature.
+  bool takes_prompts = false;           ///< Whether it may use a `Gemm`'s kernels.
 };
 
 std::vector<Strategy> mixture_strategies(const Mixture& mixture, const Target& target);
@@ -92,6 +97,25 @@ int most_grouped_tokens(const Routing& routing, const Target& target);
 Program grouping_program(const Mixture& mixture, const Grouping& grouping, const Target& target);
 Program projection_program(const Mixture& mixture, std::size_t index, const Grouping& grouping,
                            const BlockProgram& block);
+
+// For prompts.
+
+/// The groups that a table has for some tokens, as a grid counts them.
+struct GroupCount {
+  GroupCount(const Routing& routing, const Grouping& grouping);
+
+  int tokens;  ///< So many add `rule.repeats` groups.
+  GridRule rule;
+
+  /// For an array with `bytes` for each group.
+  Scratch scratch(std::string_view name, std::int64_t bytes) const;
+};
+
+/// They write the table of `grouping`, in time that grows with the slots times the experts.
+std::vector<Program> sorting_programs(const Mixture& mixture, const Grouping& grouping,
+                                      const Target& target);
+Program projection_program(const Mixture& mixture, std::size_t index, const Grouping& grouping,
+                           const GemmShape& shape, const GemmStage& stage);
 
 // The kernels of `Experts` that work on each element alone.
 

@@ -1,4 +1,4 @@
-// A block of the GEMV whose rows are the slots of one expert.
+// A block of the GEMV, or of a stage of the GEMM, whose rows are the slots of one expert.
 
 #include <algorithm>
 #include <array>
@@ -21,13 +21,15 @@ struct RoutedKernel {
   Routing routing;
   Projection projection;
   Grouping grouping;
-  BlockProgram block;
+  int block_rows;
   bool is_first;
+  bool reads_x = true;
+  bool writes_y = true;
 
   bool is_grouped() const { return grouping.tokens > 1; }
   // Along y.
   int blocks_per_group() const {
-    return is_grouped() ? static_cast<int>(ceil_div(grouping.rows, block.shape.rows)) : 1;
+    return is_grouped() ? static_cast<int>(ceil_div(grouping.rows, block_rows)) : 1;
   }
 };
 
@@ -42,10 +44,10 @@ class RoutedRows final : public BlockRows {
       return;
     }
     const Value group = index / kernel.blocks_per_group() * kernel.grouping.table().slot_cols;
-    const Value skipped = index % kernel.blocks_per_group() * kernel.block.shape.rows;
+    const Value skipped = index % kernel.blocks_per_group() * kernel.block_rows;
     expert_ = table().load_streaming(group);
     count_ =
-        min(table().load_streaming(group + Grouping::kCount) - skipped, kernel.block.shape.rows);
+        min(table().load_streaming(group + Grouping::kCount) - skipped, kernel.block_rows);
     first_ = group + Grouping::kFirstSlot + skipped;
   }
 
@@ -111,36 +113,37 @@ class RoutedRows final : public BlockRows {
 };
 
 // The block's part of y, for slots that have no expert.
-void write_zeros(Builder& b, const RoutedKernel& kernel, const RoutedRows& rows, const Array& y) {
-  const BlockShape& shape = kernel.block.shape;
-  const Gemv& op = kernel.projection.gemv;
-  const std::int64_t cols = shape.channels() * op.output_cols() / op.weights.n;
-  b.loop(b.thread_index(), rows.count() * cols, {.step = shape.threads()}, [&](Value output) {
+void write_zeros(Builder& b, const RoutedKernel& kernel, const Geometry& geometry,
+                 const RoutedRows& rows, const Array& y) {
+  const std::int64_t width = kernel.projection.gemv.output_cols();
+  const std::int64_t cols = ceil_div(width, geometry.blocks_x);
+  b.loop(b.thread_index(), rows.count() * cols, {.step = geometry.threads}, [&](Value output) {
     const Value col = b.block_index(Axis::X) * cols + output % cols;
-    b.when(col < op.output_cols(), [&] {
+    b.when(col < width, [&] {
       y.store(rows.start_in("y", rows.at(output / cols)) + col, b.constant(y.element, 0));
     });
   });
 }
 
-void write_routed(Builder& b, const RoutedKernel& kernel, const StageSignature& signature) {
+using WriteBlock = std::function<void(const Parameters&, const BlockRows&)>;
+
+void write_routed(Builder& b, const RoutedKernel& kernel, const StageSignature& signature,
+                  const WeightLayout& layout, const Geometry& geometry, const WriteBlock& write) {
   const Projection& projection = kernel.projection;
-  const BlockShape& shape = kernel.block.shape;
-  Parameters parameters = signature.declare(
-      b, &shape.layout, std::span(kSettled).first(kernel.is_first ? 0 : kSettled.size()));
-  parameters.bind("x", parameters.array(projection.x.name));
-  parameters.bind("y", parameters.array(projection.y.name));
+  Parameters parameters =
+      signature.declare(b, &layout, std::span(kSettled).first(kernel.is_first ? 0 : kSettled.size()));
+  if (kernel.reads_x) parameters.bind("x", parameters.array(projection.x.name));
+  if (kernel.writes_y) parameters.bind("y", parameters.array(projection.y.name));
   if (kernel.is_first) {
     b.await_dependencies();
     b.start_dependents();
   }
   const RoutedRows rows(b, parameters, kernel);
   parameters.bind("expert", rows.expert());
-  b.when((rows.count() > 0) & (rows.expert() < kernel.routing.experts),
-         [&] { kernel.block.write({b, projection.gemv, shape, parameters, rows}); },
+  b.when((rows.count() > 0) & (rows.expert() < kernel.routing.experts), [&] { write(parameters, rows); },
          [&] {
            rows.await();
-           write_zeros(b, kernel, rows, parameters.array("y"));
+           if (kernel.writes_y) write_zeros(b, kernel, geometry, rows, parameters.array("y"));
          });
 }
 
@@ -151,18 +154,18 @@ StageSignature stage_signature(const Signature& whole, const RoutedKernel& kerne
     if (needed) operands.insert(operands.end(), names);
   };
   take_if(!kernel.is_grouped(), {"ids", "expert_map"});
-  take_if(!x.in_workspace, {x.name, "rows"});
-  take_if(!y.in_workspace, {y.name});
-  take_if(weighs_x, {"routing"});
-  take_if(gemv.bias, {bias});
-  take_if(gemv.x_scale, {"x_scale"});
-  take_if(gemv.rms_norm, {"epsilon"});
-  take_if(gemv.activation.has_value(), {"parameters"});
+  take_if(kernel.reads_x && !x.in_workspace, {x.name, "rows"});
+  take_if(kernel.reads_x && gemv.x_scale, {"x_scale"});
+  take_if(kernel.reads_x && gemv.rms_norm, {"epsilon"});
+  take_if(kernel.writes_y && !y.in_workspace, {y.name});
+  take_if(kernel.writes_y && weighs_x, {"routing"});
+  take_if(kernel.writes_y && gemv.bias, {bias});
+  take_if(kernel.writes_y && gemv.activation, {"parameters"});
 
   StageSignature signature{whole.only(operands)};
   if (kernel.is_grouped()) signature.reads.push_back(kernel.grouping.table());
-  if (x.in_workspace) signature.reads.push_back(x);
-  if (y.in_workspace) signature.writes.push_back(y);
+  if (kernel.reads_x && x.in_workspace) signature.reads.push_back(x);
+  if (kernel.writes_y && y.in_workspace) signature.writes.push_back(y);
   return signature;
 }
 
@@ -171,10 +174,15 @@ StageSignature stage_signature(const Signature& whole, const RoutedKernel& kerne
 Program projection_program(const Mixture& mixture, std::size_t index, const Grouping& grouping,
                            const BlockProgram& block) {
   const Routing& routing = mixture.routing;
-  const RoutedKernel kernel{routing, mixture.projections[index], grouping, block, index == 0};
+  const BlockShape& shape = block.shape;
+  const RoutedKernel kernel{routing, mixture.projections[index], grouping, shape.rows, index == 0};
   const StageSignature signature = stage_signature(mixture.signature, kernel);
-  Program program = block.program(fmt::format("kiln_routed_{}", kernel.projection.weights),
-                                  [=](Builder& b) { write_routed(b, kernel, signature); });
+  Program program = block.program(fmt::format("kiln_routed_{}", kernel.projection.weights), [=](Builder& b) {
+    write_routed(b, kernel, signature, shape.layout, {shape.threads(), shape.blocks()},
+                 [&](const Parameters& parameters, const BlockRows& rows) {
+                   block.write({b, kernel.projection.gemv, shape, parameters, rows});
+                 });
+  });
   program.parameters = signature.names();
   program.geometry.rows_per_block = 1;
   program.grid.repeats = static_cast<int>(routing.top_k) * kernel.blocks_per_group();
@@ -185,6 +193,31 @@ Program projection_program(const Mixture& mixture, std::size_t index, const Grou
     program.grid.most = static_cast<int>(groups) * kernel.blocks_per_group();
     program.schedule += fmt::format(" groups of {}", grouping.rows);
   }
+  return program;
+}
+
+Program projection_program(const Mixture& mixture, std::size_t index, const Grouping& grouping,
+                           const GemmShape& shape, const GemmStage& stage) {
+  const RoutedKernel kernel{mixture.routing, mixture.projections[index], grouping, shape.rows,
+                            index == 0 && stage.reads_x, stage.reads_x, stage.writes_y};
+  StageSignature signature = stage_signature(mixture.signature, kernel);
+  signature.reads.insert(signature.reads.end(), stage.reads.begin(), stage.reads.end());
+  signature.writes.insert(signature.writes.end(), stage.writes.begin(), stage.writes.end());
+  const GroupCount groups(mixture.routing, grouping);
+  const std::string entry = fmt::format("kiln_{}_{}", stage.name, kernel.projection.weights);
+  const Geometry geometry{stage.threads, stage.blocks, groups.tokens, stage.dynamic_bytes};
+  const auto build = [=] {
+    Builder b({entry, stage.threads, stage.resident_blocks});
+    write_routed(b, kernel, signature, shape.layout, geometry, [&](const Parameters& parameters, const BlockRows& rows) {
+      stage.write({{b, kernel.projection.gemv, shape.family, shape.layout, parameters, rows},
+                   shape, b.block_index(Axis::X), b.block_index(Axis::Y)});
+    });
+    return std::move(b).finish();
+  };
+  Program program{.entry = entry, .schedule = stage.schedule, .geometry = geometry, .grid = groups.rule,
+                  .build = build, .parameters = signature.names()};
+  for (const WorkArray& array : stage.writes)
+    program.scratch.push_back(groups.scratch(array.name, shape.rows * array.row_bytes()));
   return program;
 }
 

@@ -51,12 +51,58 @@ Program program_of(const Gemm& op, const GemmShape& shape, const GemmStage& stag
   return program;
 }
 
+// The rows of a GEMV whose x is staged, as one block of them.
+class StagedRows final : public AdjacentRows {
+ public:
+  StagedRows(Parameters& parameters, const WorkArray& staged, int per_block, Value index)
+      : AdjacentRows(parameters, per_block, index), parameters_(parameters) {
+    parameters.bind("x", parameters.array(staged.name));
+    parameters.bind("x_stride", index.builder->constant(Scalar::I64, staged.cols));
+  }
+
+  Value alpha(Value place) const override {
+    const std::string_view name = GemmShape::kRowFactors.name;
+    const Value alpha = AdjacentRows::alpha(place);
+    return parameters_.has_array(name) ? alpha * parameters_.array(name).load(at(place)) : alpha;
+  }
+
+ private:
+  const Parameters& parameters_;
+};
+
+// Each block of a GEMV would gather all of x for itself. Here staging does it once.
+SizeClass gathering_class(const Gemm& op, const WeightLayout& layout, int rows, const Target& target) {
+  const GemmShape shape{Family::TensorCore, layout, rows};
+  const GemmStage staging = staging_stage(op, shape, Arrangement::Rows, target);
+  Gemv plain = op;
+  plain.weights.format.ordered = plain.x_residual = plain.rms_norm = plain.x_scale = false;
+  const StageSignature signature = stage_signature(op, {.writes_y = true, .reads = staging.writes});
+  const auto make_kernel = [=](const BlockProgram& block) {
+    Program program = block.program("kiln_gemv", [=](Builder& b) {
+      Parameters parameters = signature.declare(b, &layout);
+      const StagedRows staged(parameters, shape.staged(op), block.shape.rows, b.block_index(Axis::Y));
+      block.write({b, plain, block.shape, parameters, staged});
+    });
+    program.parameters = signature.names();
+    return program;
+  };
+  ScheduleSpace space = gemv_families(plain, target).front().space({rows, 1, make_kernel});
+  space.stages = [first = program_of(op, shape, staging), rest = space.stages](const Choices& choices) {
+    return std::vector{first, rest(choices).front()};
+  };
+  return tunable(space, rows);
+}
+
 // The classes for a few rows are those of the GEMV, down to their entries in the cache.
 Plan plan_gemm(const Gemm& op, const GemvFamily& gemv, const Target& target) {
   const std::optional<GemmFamily> gemm = gemm_family(op, gemv, target);
   Plan plan = plan_gemv(op, gemv);
   if (gemm) plan.keep_classes(gemm->gemv_rows);
-  for (SizeClass& each : plan.classes) each.borrowed_from = Gemv(op);
+  for (SizeClass& each : plan.classes) {
+    each.borrowed_from = Gemv(op);
+    if (gemm && op.weights.format.ordered && gemv.family == Family::TensorCore)
+      each = gathering_class(op, gemv.layout, each.size_class, target);
+  }
   if (!gemm) return plan;
   plan.classes.back().size_class = gemm->gemv_rows;
   const auto make_kernel = [op](const GemmShape& shape, const GemmStage& stage) {

@@ -19,7 +19,8 @@ constexpr int kLoadLanes = 4;
 std::vector<Value> sum_run(const GemmBlock& block, std::span<const TileWeights> tiles, int run, Value slab) {
   const WeightLayout& layout = block.layout;
   const int rows = block.shape.rows;
-  const Array staged = block.parameters.array(block.shape.staged(block.op).name);
+  const WorkArray staged = block.shape.staged(block.op);
+  const Value start = block.start_in(staged) + slab * layout.step;
   std::vector<Value> sums(tiles.size() * rows, block.b.constant(Scalar::F32, 0));
   for (int first = run * layout.run(); first < (run + 1) * layout.run(); first += kLoadLanes) {
     std::vector<Value> factors;
@@ -31,7 +32,7 @@ std::vector<Value> sum_run(const GemmBlock& block, std::span<const TileWeights> 
       }
     }
     for (int row = 0; row < rows; ++row) {
-      const Value x = staged.load(slab + (row * layout.step + first), kLoadLanes);
+      const Value x = block.parameters.array(staged.name).load(start + (row * staged.cols + first), kLoadLanes);
       for (int i = 0; i < std::ssize(factors); ++i) {
         Value& sum = sums[i / kLoadLanes * rows + row];
         sum = fma(factors[i], x[i % kLoadLanes], sum);
@@ -50,7 +51,7 @@ void write_portable_gemm(const GemmBlock& block) {
   block.rows.await();
   team.walk([&](Value turn, std::span<const TileWeights> tiles) {
     for (int run = 0; run < shape.layout.step / shape.layout.run(); ++run) {
-      const std::vector<Value> sums = sum_run(block, tiles, run, team.slab_index(turn));
+      const std::vector<Value> sums = sum_run(block, tiles, run, team.slab_of(turn));
       for (int i = 0; i < std::ssize(totals); ++i)
         totals[i].set(add_scaled(sums[i], tiles[i / shape.rows].scaling(run), totals[i].get()));
     }
@@ -66,7 +67,6 @@ ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDeman
   using S = GemmShape;
   constexpr int kMostSplits = 32;
   const GpuLimits& gpu = target.gpu();
-  standard.rows = demand.rows.value_or(standard.rows);
   const std::int64_t row_blocks = demand.rows ? demand.row_blocks : ceil_div(demand.size_class, standard.rows);
   const std::int64_t busy = std::int64_t{gpu.multiprocessors} * gpu.max_threads_per_multiprocessor / 4;
   standard.splits = static_cast<int>(std::clamp<std::int64_t>(
@@ -86,7 +86,7 @@ ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDeman
 GemmFamily portable_gemm(const Gemv& op, const WeightLayout& layout, const Target& target) {
   const int teams = std::min(128, target.gpu().max_threads_per_block) / layout.holders();
   const GemmShape common{Family::Portable, layout, /*rows=*/16, /*tiles=*/2, teams};
-  return {8, {32, 256}, [=](const GemmDemand& demand) { return portable_space(op, common, demand, target); }};
+  return {8, {32, 256}, {common.rows}, [=](const GemmDemand& demand) { return portable_space(op, common, demand, target); }};
 }
 
 }  // namespace kiln::ops

@@ -63,10 +63,7 @@ std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, Arran
     stages.push_back(finishing_stage(op, shape, target));
   }
   stages.back().writes_y = true;
-  if (shape.has_row_factors(op)) {
-    stages.front().writes.push_back(GemmShape::kRowFactors);
-    stages.back().reads.push_back(GemmShape::kRowFactors);
-  }
+  if (shape.has_row_factors(op)) stages.back().reads.push_back(GemmShape::kRowFactors);
   std::vector<Program> programs;
   for (const GemmStage& stage : stages) programs.push_back(demand.make_kernel(shape, stage));
   return programs;

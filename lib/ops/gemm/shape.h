@@ -16,10 +16,10 @@
 
 namespace kiln::ops {
 
-/// How a slab of staged x is arranged, which suits what reads it.
+/// How a block of staged x is arranged, which suits what reads it.
 enum class Arrangement {
-  Rows,        ///< `[row][k]` in f32.
-  Warps,       ///< The squares of lib/ir/instructions.h, with the fragments of a thread together.
+  Rows,        ///< `[row][k]`
+  Warps,       ///< Slabs of the squares of lib/ir/instructions.h. A vector is one thread's.
   Warpgroups,  ///< The same, with k in the order in which the weights' fragments have it.
 };
 
@@ -45,7 +45,7 @@ struct GemmShape {
 
   // The arrays between the kernels have `rows` rows for each block of rows.
 
-  /// `[block of rows][slab]`, each as its `Arrangement` says.
+  /// In f32, but for tensor cores.
   WorkArray staged(const Gemv& op) const;
   /// What multiplies a row's sums, if `has_row_factors`.
   static constexpr WorkArray kRowFactors{"row_factors", DType::F32, 1};
@@ -90,13 +90,14 @@ struct GemmDemand {
   /// In a mixture, the rows of a block are given, as is the number of such blocks.
   std::optional<int> rows{};
   std::int64_t row_blocks = 0;
-  std::function<Program(const GemmShape&, const GemmStage&)> make_kernel;
+  std::function<Program(const GemmShape&, const GemmStage&)> make_kernel{};
 };
 
 /// One family's way to multiply many rows.
 struct GemmFamily {
   int gemv_rows;  ///< The most for which its GEMV is faster.
   std::vector<int> size_classes;
+  std::vector<int> group_rows;  ///< For the blocks of a mixture, the fewest first.
   std::function<ScheduleSpace(const GemmDemand&)> space;
 };
 

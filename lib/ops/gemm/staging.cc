@@ -140,11 +140,12 @@ class StagingWriter {
   }
 
   Value index_of(Value position) const {
+    const Value start = block_.start_in(staged_);
+    if (schedule_.arrangement == Arrangement::Rows)
+      return start + convert(place_, Scalar::I64) * staged_.cols + position;
     const int slab = shape_.slab();
-    const Value k = position % slab;
-    return block_.start_in(staged_) + convert(position / slab, Scalar::I64) * (shape_.rows * slab) +
-           (schedule_.arrangement == Arrangement::Rows ? place_ * slab + k
-                                                       : place_in_shared(k, place_, 8 * slab));
+    return start + convert(position / slab, Scalar::I64) * (shape_.rows * slab) +
+           place_in_shared(position % slab, place_, 8 * slab);
   }
 
   const GemmBlock& block_;
@@ -191,7 +192,7 @@ GemmStage staging_stage(const Gemv& op, const GemmShape& shape, Arrangement arra
           .threads = threads,
           .blocks = shape.rows * schedule.parts,
           .reads_x = true,
-          .writes = {staged},
+          .writes = whole_rows ? std::vector{staged, GemmShape::kRowFactors} : std::vector{staged},
           .write = [=](const GemmBlock& block) { StagingWriter(block, schedule).write(); }};
 }
 

@@ -12,11 +12,6 @@ Value TeamTiles::channel_in_block(int tile) const {
   return (team_ * shape_.tiles + tile) * shape_.layout.tile_channels + reader_.channel();
 }
 
-Value TeamTiles::slab_index(const Operand& turn) const {
-  return block_.start_in(shape_.staged(block_.op)) +
-         convert(first_slab_ + turn, Scalar::I64) * (shape_.rows * shape_.slab());
-}
-
 void TeamTiles::prefetch(const Operand& turn) const {
   for (const Step& step : steps_of(turn)) reader_.prefetch(tiles_, step);
 }

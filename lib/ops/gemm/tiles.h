@@ -27,8 +27,7 @@ class TeamTiles {
   ir::Value split() const { return split_; }
   /// The slabs of the split.
   ir::Value turns() const { return turns_; }
-  /// Where a turn's slab starts in the staged x.
-  ir::Value slab_index(const ir::Operand& turn) const;
+  ir::Value slab_of(ir::Value turn) const { return first_slab_ + turn; }
 
   void prefetch(const ir::Operand& turn) const;
   void walk(const Work& work) const;

@@ -37,7 +37,7 @@ class BlockRows {
 };
 
 /// Block `index` of those that each have `per_block` adjacent rows. Its count may be 0 or less.
-class AdjacentRows final : public BlockRows {
+class AdjacentRows : public BlockRows {
  public:
   AdjacentRows(const Parameters& parameters, int per_block, ir::Value index);
 

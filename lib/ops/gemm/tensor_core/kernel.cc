@@ -49,7 +49,9 @@ class MatrixWriter {
  private:
   void request_x(Value turn) const {
     const Value buffer = turn % schedule_.buffers;
-    start_copy(copy_, buffer * slab_size_, team_.slab_index(turn),
+    const Value from = block_.start_in(schedule_.staged(block_.op)) +
+                       convert(team_.slab_of(turn), Scalar::I64) * slab_size_;
+    start_copy(copy_, buffer * slab_size_, from,
                staged_rows(schedule_, schedule_.arrangement(), block_.rows.count()) * slab_, buffer);
   }
 

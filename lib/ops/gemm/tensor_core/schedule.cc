@@ -79,7 +79,7 @@ ScheduleSpace matrix_space(const Gemv& op, const S& common, const GemmDemand& de
   const S standard = std::ranges::min(shapes_that_fit(common, demand, target), {}, cost);
   return space_around<S>(
       standard,
-      {{&S::rows, {"rows", {16, 32, 64, 128, 256}}},
+      {{&S::rows, {"rows", {16, 32, 48, 64, 96, 128, 256}}},
        {&S::teams, {"warps", {4, 8, 12, 16}}},
        {&S::tiles, {"tiles", {1, 2, 3, 4}}},
        {&S::splits, {"splits", {1, 2, 3, 4, 5, 6, 8}, 32}},
@@ -116,7 +116,7 @@ std::optional<GemmFamily> tensor_core_gemm(const Gemv& op, const WeightLayout& l
   common.warpgroups = target.has(feature::kWarpgroupMatrix);
   if (!target.has(feature::kAsyncCopy) || shapes_that_fit(common, {.size_class = 32, .make_kernel = {}}, target).empty())
     return std::nullopt;
-  return GemmFamily{16, {32, 64, 128, 256, 512, 1024, 2048}, [=](const GemmDemand& demand) {
+  return GemmFamily{16, {32, 64, 128, 256, 512, 1024, 2048}, {32, 48, 96, 128}, [=](const GemmDemand& demand) {
                       return matrix_space(op, common, demand, target);
                     }};
 }

@@ -24,13 +24,13 @@ std::optional<std::int64_t> expert_of(const Inputs& inputs, std::int64_t token, 
 // One matrix of the stack `name`, whose bias is `bias`, times the one row of `x`.
 Expected multiply(const Gemv& op, const Inputs& inputs, std::string_view name,
                   std::string_view bias, std::int64_t expert, const Matrix& x, double alpha,
-                  Family family) {
+                  Path path) {
   Inputs own{{{"x", x}}, {{"weights", inputs.weights.at(name)}}, inputs.numbers, inputs.parameters};
   own.numbers["expert"] = static_cast<float>(expert);
   own.numbers["alpha"] = static_cast<float>(alpha);
   if (op.bias) own.tensors["bias"] = inputs[bias].slice(expert, 1);
   if (op.x_scale) own.tensors["x_scale"] = inputs["x_scale"];
-  return gemv_reference(op, own, {family}).at("y");
+  return gemv_reference(op, own, path).at("y");
 }
 
 void append_row(BoundedRow& row, const Expected& sums) {
@@ -62,9 +62,9 @@ BoundedRow hidden_of(const Experts& op, const Inputs& inputs, std::int64_t token
   if (op.gate) {
     Gemv gate = up;
     gate.weights = *op.gate;
-    append_row(sums, multiply(gate, inputs, "gate", "gate_bias", expert, x, alpha, family));
+    append_row(sums, multiply(gate, inputs, "gate", "gate_bias", expert, x, alpha, {family, op.gemm}));
   }
-  append_row(sums, multiply(up, inputs, "up", "up_bias", expert, x, alpha, family));
+  append_row(sums, multiply(up, inputs, "up", "up_bias", expert, x, alpha, {family, op.gemm}));
   const Pairing wanted = op.activation.pairing();
   if (op.activation.gated())
     sums = paired_anew(sums, op.gate ? Pairing::GateFirst : op.pairing.value_or(wanted), wanted);
@@ -84,7 +84,7 @@ BoundedRow result_of(const Experts& op, const Inputs& inputs, std::int64_t exper
   const double half_step = op.int8_activations && family == Family::CpuVector ? peak / 254 : 0;
   BoundedRow result;
   append_row(result, multiply({op.down, op.dtype, op.down_bias}, inputs, "down", "down_bias",
-                              expert, h, 1, family));
+                              expert, h, 1, {family, op.gemm}));
   for (std::int64_t n = 0; n < op.down.n; ++n) {
     const Channel channel = decode_channel(inputs.weights.at("down"), n, expert);
     for (std::int64_t k = 0; k < h.cols; ++k)
@@ -134,7 +134,7 @@ Expectations expert_gemv_reference(const ExpertGemv& op, const Inputs& inputs, F
       const std::optional<std::int64_t> expert = expert_of(inputs, token, slot, op.weights.experts);
       if (!expert) continue;
       const Matrix x = xs.slice(token * xs_per_token + slot % xs_per_token, 1);
-      const Expected own = multiply(gemv, inputs, "weights", "bias", *expert, x, 1, family);
+      const Expected own = multiply(gemv, inputs, "weights", "bias", *expert, x, 1, {family});
       y.operand_dtype = own.operand_dtype;
       for (std::int64_t col = 0; col < width; ++col)
         y.set(token, slot * width + col, own.at(0, col));

@@ -61,6 +61,13 @@ void add_mixtures(CaseList& list) {
   rank.output_dtype = F32;
   add(list, rank, {{1}, {6, Misaligned}});
 
+  // Prompts, in groups that overflow.
+  add(list, having({&Experts::gemm}, mixture(int4, symmetric(4, 32), F16, 128, 32, 3, 4)),
+      {invariant(17), extreme(24), {70, Misaligned}});
+  add(list, having({&Experts::gemm}, fused), {{.rows = 35, .in_place = true}});
+  add(list, having({&Experts::gemm}, rank), {{70}});
+  add(list, having({&Experts::gemm}, mixed), {{17}});
+
   add(list, mixture(named("f32"), table(1, 16), F32, 33, 17, 1, 1), {{4}});
   add(list,
       having({&Experts::int8_activations},
@@ -83,7 +90,7 @@ std::string spell_experts(const Experts& op, const Case& test) {
                      label_of(op.activation)) +
          flag(op.gate.has_value(), "gate") + flag(op.pairing.has_value(), "paired") +
          flag(op.rms_norm, "norm") + flag(op.global_experts.has_value(), "mapped") +
-         flag(op.int8_activations, "int8x");
+         flag(op.int8_activations, "int8x") + flag(op.gemm, "gemm");
 }
 
 std::string spell_expert_gemv(const ExpertGemv& op, const Case& test) {
