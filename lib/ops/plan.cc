@@ -1,6 +1,7 @@
 #include "lib/ops/plan.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -106,6 +107,10 @@ ops::Plan ops::plan(const Operation& op, const Target& target, const CompileOpti
     }
   }
   return plan;
+}
+
+std::string ops::schedule_of(std::span<const Program> stages) {
+  return fmt::to_string(fmt::join(stages | std::views::transform(&Program::schedule), "; "));
 }
 
 const WeightLayout& ops::layout_for(std::span<const WeightLayout> layouts, const WeightType& type) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,9 @@ struct Program {
   bool may_compile = true;
   Tuning tuning = Tuning::None;
 };
+
+/// Those of all `stages`, in order.
+std::string schedule_of(std::span<const Program> stages);
 
 /// Verifies a host's kernel.
 Program plan(const ir::Function& function, const Target& target);

@@ -120,9 +120,12 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
                               wanted.name, *objection);
     log(LogLevel::Warning, passed_over);
   }
+  // A GPU's layouts go by its limits. It may have features that were unknown to the bundle's Kiln.
+  Target target = bundle.target();
+  if (target.is_gpu()) target.features = driver.target().features;
   for (const BundledOperation& each : operations) {
     if (shares_weights(each, wanted, options))
-      return plan_beside(each, op, bundle.target(), options);
+      return plan_beside(each, op, target, options);
   }
   return std::nullopt;
 }

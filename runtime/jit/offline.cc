@@ -43,10 +43,7 @@ std::vector<Schedule> schedule(const Operation& op, const Target& target,
   std::vector<Schedule> schedules;
   for (const ops::SizeClass& each : runtime::plan_and_warn(op, target, options).classes) {
     const ops::Program& first = each.stages.front();
-    std::string text = first.schedule;
-    for (const ops::Program& later : std::span(each.stages).subspan(1))
-      text += "; " + later.schedule;
-    schedules.push_back({first.family, text, each.size_class, first.geometry, each.choices,
+    schedules.push_back({first.family, ops::schedule_of(each.stages), each.size_class, first.geometry, each.choices,
                          each.space.candidates()});
   }
   schedules.back().max_rows = options.max_rows;

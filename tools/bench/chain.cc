@@ -1,6 +1,7 @@
 #include "tools/bench/chain.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "tools/conformance/conformance.h"
@@ -30,17 +31,16 @@ Chain::Chain(const Device& device, const std::vector<Gemv>& ops,
   require_measurable(device, row_counts);
   // Compiling comes first because it refuses a bad operation before memory is sized by it.
   for (const std::int64_t rows : row_counts) {
-    Batch& batch = batches_.emplace_back(Batch{rows, {}});
-    for (const Gemv& op : ops) {
-      batch.kernels.emplace_back(
-          device, op, CompileOptions{rows, options.family, options.overlap, options.tuning});
-    }
+    const CompileOptions how{rows, options.family, options.overlap, options.tuning};
+    std::vector<ProductKernel> kernels;
+    for (const Gemv& op : ops) kernels.emplace_back(device, op, options.gemm, how);
+    batches_.push_back(make_batch(rows, std::move(kernels)));
   }
 
   read_.emplace(device);
 
-  const std::vector<GemvKernel>& kernels = batches_.front().kernels;
-  for (const GemvKernel& kernel : kernels) {
+  const std::vector<ProductKernel>& kernels = batches_.front().kernels;
+  for (const ProductKernel& kernel : kernels) {
     bytes_ += static_cast<std::int64_t>(kernel.packed_size());
   }
   copies_ = std::max(copies_to_defeat_caches(device, bytes_), options.fewest_copies);
@@ -71,8 +71,14 @@ Chain::Chain(const Device& device, const std::vector<Gemv>& ops,
   }
 }
 
+Chain::Batch Chain::make_batch(std::int64_t rows, std::vector<ProductKernel> kernels) const {
+  std::size_t size = 0;
+  for (const ProductKernel& kernel : kernels) size = std::max(size, kernel.workspace_size(rows));
+  return {rows, std::move(kernels), std::make_shared<Buffer>(device_, size)};
+}
+
 void Chain::load(std::size_t step, const Weights& weights) const {
-  const GemvKernel& kernel = batches_.front().kernels[step];
+  const ProductKernel& kernel = batches_.front().kernels[step];
   std::vector<std::byte> packed(kernel.packed_size());
   kernel.pack(weights, packed);
   links_[step].weights.fill(packed);
@@ -82,8 +88,8 @@ Workload Chain::workload(std::size_t batch) const {
   return workload(batches_[batch].rows, batches_[batch].kernels);
 }
 
-Workload Chain::workload(std::int64_t rows, std::vector<GemvKernel> kernels) const {
-  const Batch batch{rows, std::move(kernels)};
+Workload Chain::workload(std::int64_t rows, std::vector<ProductKernel> kernels) const {
+  const Batch batch = make_batch(rows, std::move(kernels));
   const Pass work = [this, batch](std::int64_t pass, const LaunchOptions& options) {
     launch(batch, pass, options);
   };
@@ -98,8 +104,12 @@ Workload Chain::workload(std::int64_t rows, std::vector<GemvKernel> kernels) con
 Measurement Chain::measurement(std::size_t batch, const Times& times) const {
   std::vector<Step> steps;
   for (std::size_t step = 0; step < links_.size(); ++step) {
-    const KernelInfo& info = batches_[batch].kernels[step].info().back();
-    steps.push_back({links_[step].op, info.family, info.schedule, info.tuning});
+    const ProductKernel& kernel = batches_[batch].kernels[step];
+    // Of a `Gemm`'s stages, the one that multiplies says most.
+    const KernelInfo& info = *std::ranges::find_if(kernel.info() | std::views::reverse, [](const KernelInfo& each) {
+      return each.schedule.find("tiles=") != std::string::npos;
+    });
+    steps.push_back({kernel.operation(), info.family, info.schedule, info.tuning});
   }
   return {std::move(steps), batches_[batch].rows, bytes_, times.work, times.read_floor};
 }
@@ -138,7 +148,7 @@ void Chain::launch(const Batch& batch, std::int64_t pass, const LaunchOptions& o
                                 .x_scale = data(link.x_scale),
                                 .x_residual = data(link.x_residual),
                                 .x_sum = data(link.x_sum)},
-                               options);
+                               {options.stream, options.overlap, batch.workspace->data(), batch.workspace->size()});
     source = &link;
   }
 }

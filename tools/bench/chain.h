@@ -16,6 +16,15 @@
 
 namespace kiln::benchmark {
 
+/// That of a `Gemv` or of a `Gemm`, which take the same arguments.
+class ProductKernel : public OpKernel {
+ public:
+  ProductKernel(const Device& device, const Gemv& op, bool gemm, const CompileOptions& options)
+      : OpKernel(device, gemm ? Operation(Gemm{op}) : Operation(op), options) {}
+
+  void launch(const GemvArgs& args, const LaunchOptions& options) const { launch_args(&args, options); }
+};
+
 struct ChainOptions {
   std::optional<Family> family{};
   bool overlap = false;
@@ -24,6 +33,7 @@ struct ChainOptions {
   /// Whether a pass reads the output of the pass before. If not, all read the chain's input.
   bool feedback = false;
   double input_deviation = 1;
+  bool gemm = false;
 };
 
 /// GEMVs on a device, each of which reads the first K columns of the output of the one before.
@@ -39,7 +49,7 @@ class Chain {
   /// What there is to time at one of the row counts. It refers to this chain.
   Workload workload(std::size_t batch) const;
   /// The same with other kernels for the steps, which take the same packed weights.
-  Workload workload(std::int64_t rows, std::vector<GemvKernel> kernels) const;
+  Workload workload(std::int64_t rows, std::vector<ProductKernel> kernels) const;
   Measurement measurement(std::size_t batch, const Times& times) const;
   /// One measurement for each row count.
   std::vector<Measurement> measure() const;
@@ -55,8 +65,11 @@ class Chain {
   /// The kernel of every step for one row count, which their last size class therefore serves.
   struct Batch {
     std::int64_t rows;
-    std::vector<GemvKernel> kernels;
+    std::vector<ProductKernel> kernels;
+    std::shared_ptr<Buffer> workspace;
   };
+
+  Batch make_batch(std::int64_t rows, std::vector<ProductKernel> kernels) const;
 
   struct Link {
     Gemv op;

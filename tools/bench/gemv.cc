@@ -27,7 +27,7 @@ std::vector<Measurement> time_gemv(const Device& device, const Gemv& op,
                                    const Options& options) {
   return time_with_random_weights(
       device, {op}, row_counts,
-      {.family = options.family, .overlap = options.overlap, .tuning = options.tuning});
+      {.family = options.family, .overlap = options.overlap, .tuning = options.tuning, .gemm = options.gemm});
 }
 
 std::vector<Measurement> time_layer(const Device& device, const WeightFormat& format, DType dtype,

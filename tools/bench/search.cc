@@ -22,7 +22,7 @@ constexpr double kMargin = 0.01;
 
 struct Contender {
   std::size_t candidate;
-  GemvKernel kernel;
+  ProductKernel kernel;
   double ratio = 1;  // Its time over the default's.
 };
 
@@ -35,10 +35,10 @@ CompileOptions options_for(const Search& search, const TuningTable& tuning) {
 
 std::vector<Contender> compile_all(const Device& device, const Search& search,
                                    const Progress& progress, std::vector<Rejection>& uncompiled) {
-  std::vector<std::packaged_task<GemvKernel()>> tasks;
-  std::vector<std::future<GemvKernel>> kernels;
+  std::vector<std::packaged_task<ProductKernel()>> tasks;
+  std::vector<std::future<ProductKernel>> kernels;
   for (const TuningTable& table : search.candidates) {
-    tasks.emplace_back([&] { return GemvKernel(device, search.op, options_for(search, table)); });
+    tasks.emplace_back([&] { return ProductKernel(device, search.op, search.gemm, options_for(search, table)); });
     kernels.push_back(tasks.back().get_future());
   }
   std::atomic<std::size_t> next = 0;
@@ -90,7 +90,7 @@ class Race {
       : device_(device),
         rows_(search.timed_rows),
         chain_(device, {search.op}, std::array{rows_},
-               {.family = search.family, .overlap = search.overlap}) {
+               {.family = search.family, .overlap = search.overlap, .gemm = search.gemm}) {
     chain_.load(0, weights);
   }
 
@@ -149,8 +149,8 @@ SearchResult find_fastest(const Device& device, const Search& search, const Prog
   require_measurable(device, std::array{search.timed_rows});
   progress("checking the default", 0, 1);
   // Compiling comes first because it refuses a bad operation before memory is sized by it.
-  const GemvKernel standard(device, search.op, options_for(search, {}));
-  conformance::Baseline baseline(device, search.op, search.family, search.checked_rows);
+  const ProductKernel standard(device, search.op, search.gemm, options_for(search, {}));
+  conformance::Baseline baseline(device, standard.operation(), search.family, search.checked_rows);
   baseline.check(standard);
   const Race race(device, search, baseline.weights());
   progress("checking the default", 1, 1);

@@ -20,6 +20,7 @@ namespace kiln::benchmark {
 
 struct Search {
   Gemv op;
+  bool gemm = false;
   Family family = Family::Portable;
   bool overlap = false;
   std::int64_t timed_rows = 1;
@@ -44,7 +45,7 @@ struct SearchResult {
 /// Is told of each stage when it starts and after each step, on the caller's thread.
 using Progress = std::function<void(std::string_view stage, std::size_t done, std::size_t total)>;
 
-/// Compiles the candidates in parallel, drops those whose bits are not the default schedule's, and
+/// Compiles the candidates in parallel, drops those whose results are not the default schedule's, and
 /// times the rest. Throws if the default itself is wrong.
 SearchResult find_fastest(const Device& device, const Search& search, const Progress& progress);
 

@@ -73,17 +73,19 @@ class Harness {
   Images packed_weights_;
 };
 
-/// What a GEMV's default schedule makes of random data, which every other schedule must match.
+/// What the default schedule of a `Gemv` or a `Gemm` makes of random data, which every other schedule
+/// must match. The rows of x repeat, so that few need a reference.
 class Baseline {
  public:
   /// Throws `Violation` unless the result agrees with float64. With a formula that the reference
-  /// does not define, that is asked of the same GEMV without its activation.
-  Baseline(const Device& device, const Gemv& op, Family family, std::int64_t rows);
+  /// does not define, that is asked of the same product without its activation.
+  Baseline(const Device& device, const Operation& op, Family family, std::int64_t rows);
 
   const Weights& weights() const { return inputs_.weights.at("weights"); }
 
-  /// Throws `Violation` unless `kernel` writes the same bits, and nothing else.
-  void check(const GemvKernel& kernel);
+  /// Throws `Violation` unless `kernel` writes the same, and nothing else. A `Gemm` may sum in
+  /// another order; a `Gemv` must give the same bits.
+  void check(const OpKernel& kernel);
 
  private:
   Case test_;

@@ -24,6 +24,7 @@ class Image {
   static Image output(std::int64_t rows, std::int64_t cols, DType dtype, Layout layout);
 
   std::int64_t rows() const { return rows_; }
+  std::int64_t cols() const { return cols_; }
   DType dtype() const { return dtype_; }
   /// Bytes before the first element.
   std::size_t offset() const { return offset_; }

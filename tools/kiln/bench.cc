@@ -15,7 +15,7 @@ namespace {
 
 using benchmark::Measurement;
 
-enum class Workload { Gemv, Activation, Layer, FeedForward, Host, Experts, Router };
+enum class Workload { Gemv, Gemm, Activation, Layer, FeedForward, Host, Experts, Router };
 enum class Model { Qwen3, GptOss };
 
 struct BenchOptions {
@@ -39,12 +39,13 @@ struct BenchOptions {
 // Ignoring an option would time something other than what was asked for.
 void refuse_idle_options(const BenchOptions& options) {
   const Workload workload = options.workload;
-  require(workload == Workload::Gemv || workload == Workload::Host || !(options.n || options.k),
-          "--n and --k apply only to 'kiln bench gemv' and 'kiln bench host'");
+  const bool is_product = workload == Workload::Gemv || workload == Workload::Gemm;
+  require(is_product || workload == Workload::Host || !(options.n || options.k),
+          "--n and --k apply only to 'kiln bench gemv', 'gemm' and 'host'");
   require(workload != Workload::Activation || !options.tuning,
           "--tuning does not apply to 'kiln bench activation', since only a GEMV is tuned");
-  require(workload == Workload::Gemv || workload == Workload::Experts || !options.int8_activations,
-          "--int8-activations applies only to 'kiln bench gemv' and 'kiln bench experts'");
+  require(is_product || workload == Workload::Experts || !options.int8_activations,
+          "--int8-activations applies only to 'kiln bench gemv', 'gemm' and 'experts'");
   const bool is_mixture = workload == Workload::Experts || workload == Workload::Router;
   require(is_mixture || !options.model,
           "--shape applies only to 'kiln bench experts' and 'kiln bench router'");
@@ -68,7 +69,8 @@ void refuse_idle_options(const BenchOptions& options) {
 }
 
 benchmark::Options method_options(const BenchOptions& options) {
-  return {options.family, options.overlap, options.tuning.value_or(TuningTable{})};
+  return {options.family, options.overlap, options.tuning.value_or(TuningTable{}),
+ options.workload == Workload::Gemm};
 }
 
 std::vector<Measurement> time_gemvs(const Device& device, const BenchOptions& options) {
@@ -122,7 +124,7 @@ std::vector<Measurement> time_mixtures(const Device& device, const BenchOptions&
 }
 
 std::vector<Measurement> measure(const Device& device, const BenchOptions& options) {
-  if (options.workload == Workload::Gemv) return time_gemvs(device, options);
+  if (options.workload == Workload::Gemv || options.workload == Workload::Gemm) return time_gemvs(device, options);
   if (options.workload == Workload::Experts || options.workload == Workload::Router)
     return time_mixtures(device, options);
   if (options.workload == Workload::Activation) {
@@ -176,7 +178,7 @@ Report report_feed_forward(const Device& device, const BenchOptions& options) {
 }
 
 Report report_host(const Device& device, const BenchOptions& options) {
-  const auto [family, overlap, tuning] = method_options(options);
+  const auto [family, overlap, tuning, gemm] = method_options(options);
   Report report{.table = {{"workload", "M", "compile ms", "load ms", "launch us", "bare us",
                            "above bare us"}}};
   for (const WeightType& matrix : matrices(options.n, options.k, options.format)) {
@@ -220,8 +222,9 @@ ExitStatus bench_command(const BenchOptions& options) {
 void declare_bench(const Command& command) {
   BenchOptions& options = command.calls(bench_command);
   command.option("workload", "WORKLOAD", options.workload,
-                 "gemv (default), activation, layer, ffn, host, experts or router",
+                 "gemv (default), gemm, activation, layer, ffn, host, experts or router",
                  one_of<Workload>({{"gemv", Workload::Gemv},
+{"gemm", Workload::Gemm},
                                    {"activation", Workload::Activation},
                                    {"layer", Workload::Layer},
                                    {"ffn", Workload::FeedForward},
@@ -229,8 +232,8 @@ void declare_bench(const Command& command) {
                                    {"experts", Workload::Experts},
                                    {"router", Workload::Router}}));
   command.option("--m", "M,...", options.rows, "Rows of x (default 1)", parse_count_list);
-  command.option("--n", "N", options.n, "Output channels of a gemv", parse_extent);
-  command.option("--k", "K", options.k, "Input channels of a gemv", parse_extent);
+  command.option("--n", "N", options.n, "Output channels of a product", parse_extent);
+  command.option("--k", "K", options.k, "Input channels of a product", parse_extent);
   command.option("--cols", "C", options.cols, "The width of an activation's x", parse_extent);
   command.option("--shape", "NAME", options.model,
                  "Of the experts: qwen3-30b-a3b or gpt-oss-20b (default: both)",

@@ -14,7 +14,7 @@ void declare_inspect(const Command& command);
 void declare_convert(const Command& command);
 void declare_quantize(const Command& command);
 void declare_dequantize(const Command& command);
-void declare_run_gemv(const Command& command);
+void declare_run_gemv(const Command& command, bool is_gemm);
 void declare_run_experts(const Command& command);
 void declare_run_activation(const Command& command);
 void declare_export(const Command& command);

@@ -28,6 +28,12 @@ Json shape_of(const Gemv& op) {
           {"dtype", to_string(op.dtype)}};
 }
 
+Json shape_of(const Gemm& op) {
+  Json json = shape_of(Gemv(op));
+  json["operation"] = "gemm";
+  return json;
+}
+
 Json shape_of(const Experts& op) {
   return {{"operation", "experts"},      {"hidden", op.up.k},
           {"width", op.down.k},          {"experts", op.up.experts},

@@ -146,6 +146,7 @@ std::map<std::string, Gemv> whole_gemvs(const Layers& layers, const ModelUse& us
 
 void add(const Gemv& op, std::vector<Operation>& ops) {
   ops.emplace_back(op);
+  ops.emplace_back(Gemm{op});
   ops.emplace_back(Dequantize{op, op.dtype});
   if (op.activation) ops.emplace_back(Activation{*op.activation, op.weights.n, op.dtype});
 }
@@ -191,6 +192,8 @@ std::map<std::string, Experts> whole_mixtures(const Checkpoint& model, const Mod
       if (op.up_bias && op.activation.gated()) op.activation = Formula::named("swigluoai_and_mul");
       op.activation = use.activation.value_or(op.activation);
       validate(op);
+      mixtures.emplace(to_string(op), op);
+      op.gemm = true;
       mixtures.emplace(to_string(op), op);
     } catch (const Error& error) {
       LOG(WARNING) << "there is no kernel for the experts " << layer << ": " << error.what();

@@ -94,6 +94,7 @@ void add_kernel_commands(const Command& group, ExitStatus (*function)(const Kern
         one_of<Stage>({{"ir", Stage::Ir}, {"source", Stage::Source}, {"asm", Stage::Assembly}}));
   };
   add(add_kind(group, Gemv{}), add_gemv);
+  add(add_kind(group, Gemm{}), add_gemv, GemvFlags{{}, {}, /*is_gemm=*/true});
   add(add_kind(group, Activation{}), add_activation);
   add(add_kind(group, Dequantize{}), add_dequantize);
   for (const Operation& op : kinds_with_derived_options()) add(add_kind(group, op), add_fields, op);

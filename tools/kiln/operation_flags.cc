@@ -108,7 +108,7 @@ Operation resolve(const OperationFlags& flags) {
       Overloaded{
           [](const ActivationFlags& activation) -> Operation { return resolve(activation).op; },
           [](const Operation& op) { return op; },
-          [](const GemvFlags& gemv) -> Operation { return resolve(gemv); },
+          [](const GemvFlags& gemv) { return as_product(resolve(gemv), gemv.is_gemm); },
           [](const DequantizeFlags& dequantize) -> Operation {
             const Gemv gemv = resolve(dequantize.gemv);
             return Dequantize{.gemv = gemv, .dtype = gemv.y_dtype()};

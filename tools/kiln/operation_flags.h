@@ -49,9 +49,14 @@ paddle::Mapping resolve(const ActivationFlags& flags);
 struct GemvFlags {
   Gemv op;  ///< But for its activation.
   FormulaFlags formula;
+  bool is_gemm = false;
 };
 
 Gemv resolve(const GemvFlags& flags);
+
+inline Operation as_product(const Gemv& op, bool is_gemm) {
+  return is_gemm ? Operation(Gemm{op}) : Operation(op);
+}
 
 /// The matrix has the dtype of the GEMV's output.
 struct DequantizeFlags {

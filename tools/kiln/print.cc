@@ -27,6 +27,8 @@ std::string summary(const Gemv& op) {
                      op.residual ? ", residual" : "");
 }
 
+std::string summary(const Gemm& op) { return summary(Gemv(op)).replace(0, 4, "gemm"); }
+
 std::string summary(const Experts& op) {
   return fmt::format("{} experts of {}, {}, {}{}", op.top_k, describe(op.up), to_string(op.dtype),
                      op.activation.name(), op.int8_activations ? ", int8 x" : "");

@@ -18,6 +18,7 @@ struct RunExpertsOptions : RunOptions {
   std::optional<std::string> residual;
   std::optional<DType> output_dtype;
   bool int8_activations = false;
+  bool gemm = false;
 };
 
 std::string chosen_layer(const Checkpoint& model, const RunExpertsOptions& options) {
@@ -48,6 +49,7 @@ Experts complete(Experts op, const RunExpertsOptions& options, const io::Tensor&
   op.residual = options.residual.has_value();
   op.output_dtype = options.output_dtype;
   op.int8_activations = options.int8_activations;
+  op.gemm = options.gemm;
   return op;
 }
 
@@ -97,6 +99,7 @@ void declare_run_experts(const Command& command) {
   command.operand("--residual", options.residual, "A tensor to add to the result");
   add_output_dtype(command, options.output_dtype);
   add_int8_activations(command, options.int8_activations);
+  command.flag("--gemm", options.gemm, "Take faster kernels for many tokens; not batch-invariant");
 }
 
 }  // namespace kiln::cli

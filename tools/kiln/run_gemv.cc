@@ -21,6 +21,7 @@ struct RunGemvOptions : RunOptions {
   std::optional<DType> output_dtype;
   bool int8_activations = false;
   TuningTable tuning;
+  bool is_gemm = false;
 };
 
 Gemv operation_of(const RunGemvOptions& options, const WeightType& type, const io::Tensor& x) {
@@ -51,7 +52,7 @@ ExitStatus run_gemv_command(const RunGemvOptions& options) {
   const io::Tensor x = read_x(options);
   const Gemv op = operation_of(options, weights.type(), x);
   const Results results = run_operation(
-      options, op, x,
+      options, as_product(op, options.is_gemm), x,
       {.files = {{"bias", {options.bias}},
                  {"x_scale", op.rms_norm ? OperandFile{options.norm_weight, "--norm-weight"}
                                          : OperandFile{options.x_scale}},
@@ -69,8 +70,9 @@ ExitStatus run_gemv_command(const RunGemvOptions& options) {
 
 }  // namespace
 
-void declare_run_gemv(const Command& command) {
+void declare_run_gemv(const Command& command, bool is_gemm) {
   RunGemvOptions& options = command.calls(run_gemv_command);
+  options.is_gemm = is_gemm;
   add_weights(command, options.weights);
   command.option("--expert", "INDEX", options.expert, "The matrix of a stack",
                  in_range<std::int64_t>(0, kMaxExperts));

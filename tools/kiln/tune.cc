@@ -66,7 +66,7 @@ std::vector<WeightType> matrices_of(const TuneOptions& options) {
 }
 
 // A job for each size class that serves any of the row counts, timed at the largest of those.
-void add_jobs(const Gemv& op, const Target& target, const TuneOptions& options,
+void add_jobs(const Operation& op, const Target& target, const TuneOptions& options,
               std::vector<Job>& jobs) {
   const Support support = supports(op, target, {.family = options.family});
   require(support.family.has_value(), "{}", support.reason);
@@ -78,7 +78,7 @@ void add_jobs(const Gemv& op, const Target& target, const TuneOptions& options,
     for (const std::int64_t rows : options.rows) {
       if (rows <= each.size_class || &each == &classes.back()) most = std::max(most, rows);
     }
-    const tuning::Key key{target.device_name, op, *support.family, options.overlap,
+    const tuning::Key key{target.device_name, each.borrowed_from.value_or(op), *support.family, options.overlap,
                           each.size_class};
     if (most > served) jobs.push_back({key, each.space, most});
     served = each.size_class;
@@ -90,7 +90,7 @@ std::vector<Job> jobs_of(const TuneOptions& options, const Target& target) {
   Gemv op = resolve(options.gemv);
   for (const WeightType& matrix : matrices_of(options)) {
     op.weights = matrix;
-    add_jobs(op, target, options, jobs);
+    add_jobs(as_product(op, options.gemv.is_gemm), target, options, jobs);
   }
   return jobs;
 }
@@ -98,11 +98,13 @@ std::vector<Job> jobs_of(const TuneOptions& options, const Target& target) {
 // A candidate reaches its kernel in the way that a stored entry does.
 benchmark::Search search_of(const Job& job, const std::vector<Choices>& candidates) {
   const tuning::Key& key = job.key;
-  benchmark::Search search{.op = std::get<Gemv>(key.op),
+  const auto* const gemm = std::get_if<Gemm>(&key.op);
+  benchmark::Search search{.op = gemm != nullptr ? *gemm : std::get<Gemv>(key.op),
+                           .gemm = gemm != nullptr,
                            .family = key.family,
                            .overlap = key.overlap,
                            .timed_rows = job.rows,
-                           .checked_rows = key.size_class};
+                           .checked_rows = gemm != nullptr ? job.rows : key.size_class};
   for (const Choices& choices : candidates) {
     search.candidates.push_back(TuningTable::from_json(tuning::to_json({{key, choices}})));
   }
@@ -139,7 +141,7 @@ void print_as_json(const Device& device, const std::vector<Finding>& outcomes) {
   Json list = Json::array();
   for (const auto& [job, candidates, choices, result] : outcomes) {
     Json json = to_json(benchmark::Step{job.key.op, job.key.family,
-                                        job.space.stages(choices).front().schedule,
+                                        ops::schedule_of(job.space.stages(choices)),
                                         result.winner ? Tuning::Applied : Tuning::None});
     json.update({{"device", device.name()},
                  {"device_name", device.target().device_name},
@@ -198,6 +200,8 @@ ExitStatus tune_command(const TuneOptions& options) {
 
 void declare_tune(const Command& command) {
   TuneOptions& options = command.calls(tune_command);
+  command.option("operation", "OPERATION", options.gemv.is_gemm, "gemv (default) or gemm",
+                 one_of<bool>({{"gemv", false}, {"gemm", true}}));
   command.option("--m", "M,...", options.rows, "Rows of x (default 1)", parse_count_list);
   command.option("--n", "N", options.n, "Output channels (default: those of Llama-3-8B)",
                  parse_extent);

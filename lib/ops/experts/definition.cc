@@ -87,7 +87,10 @@ std::vector<Strategy> experts_strategies(const Experts& op, const Target& target
   const SlotTensor x{"x", op.dtype, 0, /*in_workspace=*/false};
   const SlotTensor hidden{"hidden", op.dtype, op.down.k};
   const SlotTensor results{"results", DType::F32, op.down.n};
-  Mixture mixture{signature_of(op), routing_of(op), {}, op.gemm};
+  Experts invariant = op;
+  invariant.gemm = false;
+  Mixture mixture{signature_of(invariant), routing_of(op), {}};
+  if (op.gemm) mixture.without_gemm = invariant;
   Projection up{up_projection(op), "up", "up_bias", x, hidden, op.routing_on_input};
   if (op.gate) {
     Projection gate{up.gemv,    "gate", "gate_bias", x, {"gate_sums", DType::F32, op.up.n},

@@ -76,11 +76,13 @@ SizeClass prompt_class(const Mixture& mixture, std::span<const GemmFamily> famil
 }
 
 // A class has the tokens for which few experts get more slots than a group has rows.
-void add_prompt_classes(Plan& plan, const Mixture& mixture, std::span<const GemvFamily> gemvs,
+void add_prompt_classes(Plan& plan, Mixture mixture, std::span<const GemvFamily> gemvs,
                         const Target& target) {
   constexpr std::int64_t kMostSortedSlots = 1 << 15;  // Bounds the workspace.
   constexpr std::int64_t kMostSortedExperts = 1 << 12;
   const Routing& routing = mixture.routing;
+  for (SizeClass& each : plan.classes) each.borrowed_from = mixture.without_gemm;
+  mixture.signature.add_peaks();
   std::vector<GemmFamily> families;
   for (std::size_t i = 0; i < gemvs.size(); ++i) {
     const std::optional<GemmFamily> family = gemm_family(mixture.projections[i].gemv, gemvs[i], target);
@@ -111,7 +113,7 @@ Plan plan_mixture(const Mixture& mixture, std::span<const GemvFamily> families,
   }
   for (const Grouping& grouping : groupings_for(mixture.routing, block_rows, target))
     plan.classes.push_back(gemv_class(mixture, families, grouping, target));
-  if (mixture.takes_prompts) add_prompt_classes(plan, mixture, families, target);
+  if (mixture.without_gemm) add_prompt_classes(plan, mixture, families, target);
   return plan;
 }
 

@@ -87,7 +87,8 @@ struct Mixture {
   Signature signature;
   Routing routing;
   std::vector<Projection> projections;  ///< In the order of their weights in the signature.
-  bool takes_prompts = false;           ///< Whether it may use a `Gemm`'s kernels.
+  /// If it may use a `Gemm`'s kernels, the operation that may not. `signature` is that one's.
+  std::optional<Operation> without_gemm{};
 };
 
 std::vector<Strategy> mixture_strategies(const Mixture& mixture, const Target& target);

@@ -1,4 +1,4 @@
-// Kiln's GEMV as a peer like any other.
+// Kiln's `Gemm`, which for a few rows is the GEMV, as a peer like any other.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,10 +12,11 @@ namespace kiln::peers {
 namespace {
 
 struct Kernel {
-  GemvKernel gemv;
+  GemmKernel gemm;
   WeightType type;
   std::int64_t rows;
   bool overlap;
+  Buffer workspace;
 };
 
 const Kernel& from_handle(const void* handle) { return *static_cast<const Kernel*>(handle); }
@@ -27,14 +28,14 @@ KilnPeerError create(const KilnPeerProblem* problem, void** handle) {
   return guard([&] {
     const WeightType type{problem->n, problem->k, {.bits = problem->bits, .group = problem->group}};
     const bool overlap = problem->overlap != 0;
-    const GemvKernel gemv(Device::open(problem->device),
-                          {.weights = type, .dtype = parse_dtype(problem->dtype)},
+    const GemmKernel gemm(Device::open(problem->device),
+                          {{.weights = type, .dtype = parse_dtype(problem->dtype)}},
                           {.max_rows = problem->rows, .overlap = overlap});
-    *handle = new Kernel{gemv, type, problem->rows, overlap};
+    *handle = new Kernel{gemm, type, problem->rows, overlap, Buffer(gemm.device(), gemm.workspace_size(problem->rows))};
   });
 }
 
-std::size_t packed_size(const void* handle) { return from_handle(handle).gemv.packed_size(); }
+std::size_t packed_size(const void* handle) { return from_handle(handle).gemm.packed_size(); }
 
 KilnPeerError pack(const void* handle, const void* codes, const void* scales, void* packed) {
   return guard([&] {
@@ -45,15 +46,15 @@ KilnPeerError pack(const void* handle, const void* codes, const void* scales, vo
     const Weights weights(
         type, {first_code, first_code + type.n * type.row_bytes()},
         {first_scale, first_scale + type.n * type.groups() * size_of(type.format.scale_dtype)});
-    kernel.gemv.pack(weights, {static_cast<std::byte*>(packed), kernel.gemv.packed_size()});
+    kernel.gemm.pack(weights, {static_cast<std::byte*>(packed), kernel.gemm.packed_size()});
   });
 }
 
 KilnPeerError launch(const void* handle, const void* x, const void* packed, void* y, void* stream) {
   return guard([&] {
     const Kernel& kernel = from_handle(handle);
-    kernel.gemv.launch({.rows = kernel.rows, .x = x, .weights = packed, .y = y},
-                       {.stream = stream, .overlap = kernel.overlap});
+    kernel.gemm.launch({.rows = kernel.rows, .x = x, .weights = packed, .y = y},
+                       {stream, kernel.overlap, kernel.workspace.data(), kernel.workspace.size()});
   });
 }
 

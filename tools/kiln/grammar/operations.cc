@@ -87,6 +87,7 @@ Command add_kind(const Command& group, const Operation& op) {
 std::vector<Operation> kinds_with_derived_options() {
   std::vector<Operation> kinds = ops::every_kind();
   kinds.erase(kinds.begin(), kinds.begin() + 3);
+  std::erase_if(kinds, [](const Operation& op) { return std::holds_alternative<Gemm>(op); });
   return kinds;
 }
 

@@ -53,7 +53,7 @@ void add_dequantize(const Command& command, DequantizeFlags& flags);
 void add_activation(const Command& command, ActivationFlags& flags);
 
 Command add_kind(const Command& group, const Operation& op);
-/// All but the three above, whose options go beyond their fields.
+/// All but those above, whose options go beyond their fields.
 std::vector<Operation> kinds_with_derived_options();
 /// Such as "--x-scale" for the operand or the field "x_scale".
 std::string option_for(std::string_view name);

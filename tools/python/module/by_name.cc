@@ -71,6 +71,9 @@ void bind_by_name(nb::module_& module) {
       .def_static(
           "from_json",
           [](std::string_view text) { return AnyOperation{operation_from_json(text)}; }, "text"_a)
+      .def_static(
+          "gemm", [](const Gemv& op) { return AnyOperation{Gemm{op}}; }, "op"_a,
+          "The same product for any number of rows, on the same packed weights.")
       .def("replace", replace_fields, nb::sig("def replace(self, **fields: object) -> Operation"),
            "fields"_a, "A copy with other values in some fields.")
       .def("to_json", json)

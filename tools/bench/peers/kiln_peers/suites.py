@@ -67,6 +67,7 @@ Workload = GemvWorkload | ExpertsWorkload | SwigluWorkload
 
 GPU_SUITE_TITLES = {
     "gemv": "GEMV, int4, groups of 128",
+    "gemm": "GEMM, int4, groups of 128",
     "int8": "GEMV, int8 per channel",
     "chain": "Layer chain, int4, groups of 128",
     "experts": "Layer of experts, f16",
@@ -93,11 +94,12 @@ def _product(suite: str, weights: WeightType, rows: tuple[int, ...]) -> GemvWork
 
 
 WORKLOADS: tuple[Workload, ...] = (
-    *(_product("gemv", weights, (1, 4, 8, 16, 32, 64)) for weights in _LLAMA_8B_LAYER),
+    *(_product("gemv", weights, (1, 4, 8, 16)) for weights in _LLAMA_8B_LAYER),
+    *(_product("gemm", weights, (32, 64, 128, 256, 1024, 4096)) for weights in _LLAMA_8B_LAYER),
     *(_product("gemv", weights, (1, 4, 8, 16)) for weights in _LLAMA_70B_FEED_FORWARD),
     _product("int8", WeightType(28672, 4096, bits=8, group=PER_CHANNEL), (1, 4, 8)),
     GemvWorkload("chain", "Llama-3-8B", (1, 8, 16), _LLAMA_8B_LAYER),
-    ExpertsWorkload("experts", "Qwen3-30B-A3B", (1, 8, 32), 2048, 768, 128, 8),
+    ExpertsWorkload("experts", "Qwen3-30B-A3B", (1, 8, 32, 512), 2048, 768, 128, 8),
     ExpertsWorkload("experts", "gpt-oss-20b", (1, 8, 32), 2880, 2880, 32, 4, mxfp4=True),
     SwigluWorkload("swiglu", "bf16-output", (1, 32, 512, 8192), 14336),
     SwigluWorkload("swiglu", "int8-output", (1, 32, 512, 8192), 14336, int8_multiplier=32),

@@ -8,19 +8,20 @@ from torch import nn
 import kiln
 
 from ._embedding import Embedding, tables_in
-from ._experts import Experts
+from ._experts import Experts, fields_from
 from ._joined import Part
-from ._kernels import Options, compile_options, gemv_of, long_prompt_operations
+from ._kernels import Options, compile_options, gemv_of
 from ._modules import Linear
 from ._norm import RMSNorm, norm_of
 
-Operation = kiln.Gemv | kiln.Dequantize | kiln.Activation | kiln.Operation
+Operation = kiln.Gemv | kiln.Dequantize | kiln.Operation
 
 
 def operations_of(layer: Linear, options: Options) -> Iterator[Operation]:
     op = gemv_of(layer.op.weights, layer.dtype, layer.bias is not None, layer.activation, options)
     yield from (layer.op, op)
-    yield from filter(None, long_prompt_operations(op, options))
+    if not options.batch_invariant:
+        yield from (kiln.Operation.gemm(op), kiln.Dequantize(op, op.dtype))
 
 
 def compile_bundle(
@@ -44,7 +45,7 @@ def compile_bundle(
     scales = [each.weight for each in modules if isinstance(each, RMSNorm)]
     ops += [norm_of(len(each), each.dtype) for each in scales]
     for each in experts:
-        ops += [each.op, each.op.replace(int8_activations=options.int8_activations)]
+        ops += [each.op, each.op.replace(**fields_from(options))]
     # A kernel that is compiled for overlap also serves without.
     overlap = any(each.overlap for each in (options, *(use for _, use in uses)))
     return kiln.compile_bundle(ops, target, compile_options(replace(options, overlap=overlap)))

@@ -71,6 +71,10 @@ def experts_obstacle(module: nn.Module) -> str | None:
     return None if activation_of(module) else "its activation is none of Kiln's formulas"
 
 
+def fields_from(options: Options) -> dict[str, bool]:
+    return {"int8_activations": options.int8_activations, "gemm": not options.batch_invariant}
+
+
 class Experts(nn.Module):
     """It takes x as `[tokens, k]`, and the ids and the routing weights as `[tokens, top_k]`."""
 
@@ -91,7 +95,7 @@ class Experts(nn.Module):
             **dict.fromkeys(stacks.biases, True),
             activation=activation_of(old),
             top_k=next((count for count in counts if isinstance(count, int)), 1),
-            int8_activations=options.int8_activations,
+            **fields_from(options),
         )
         new: Any = twin(old)
         new.__class__, new._float_class, new.options = cls, type(old), options

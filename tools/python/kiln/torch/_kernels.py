@@ -12,6 +12,9 @@ import torch
 import kiln
 
 ANY_ROWS = 2**31 - 1
+USUAL_GEMV_ROWS = 64
+# Up to so many rows a `Gemm` is the GEMV, whose own launch costs the host less.
+FEW_ROWS = 8
 
 DTYPES = {
     torch.float32: kiln.DType.F32,
@@ -24,8 +27,8 @@ DTYPES = {
 class Options:
     """How a `Linear` runs."""
 
-    gemv_rows: int = 64
-    """More rows than this go through a dequantised copy and PyTorch's GEMM."""
+    gemv_rows: int = USUAL_GEMV_ROWS
+    """With any other value, the GEMV takes so many rows even where the GEMM is faster."""
     batch_invariant: bool = False
     """Takes the GEMV for any number of rows, so that a row's bits never depend on its batch."""
     int8_activations: bool = False
@@ -108,22 +111,15 @@ def gemv_of(
     )
 
 
-def long_prompt_operations(
-    op: kiln.Gemv, options: Options
-) -> tuple[kiln.Dequantize | None, kiln.Activation | None]:
-    """What runs before and after PyTorch's GEMM."""
-    if options.batch_invariant:
-        return None, None
-    activation = kiln.Activation(op.activation, op.weights.n, op.dtype) if op.activation else None
-    return kiln.Dequantize(op, op.dtype), activation
-
-
 @dataclass(frozen=True)
 class LinearKernels:
     options: Options
+    gemv_rows: int
     gemv: Compiled[kiln.GemvKernel]
-    dequantize: Compiled[kiln.DequantizeKernel] | None
-    activation: Compiled[kiln.ActivationKernel] | None
+    gemm: Compiled[kiln.Kernel] | None = None
+    dequantize: Compiled[kiln.DequantizeKernel] | None = None
+    activation: Compiled[kiln.ActivationKernel] | None = None
+    """Without a GEMM of Kiln's, it follows PyTorch's."""
 
 
 @dataclass(frozen=True)
@@ -142,22 +138,34 @@ NAMED_KERNELS: dict[str, NamedKernels] = {}
 def key_of(kernel: kiln.GemvKernel | kiln.Kernel, options: Options) -> str:
     # A bundle may be replaced under its name, and with it the layout of the packed weights.
     schedules = [info.schedule for info in kernel.info]
-    return f"{kernel.device.name}; {kernel.info[0].name}; {schedules}; {options}"
+    return f"{kernel.device.name}; {kernel.info[-1].name}; {schedules}; {options}"
+
+
+def compile_linear(op: kiln.Gemv, place: torch.device, options: Options) -> LinearKernels:
+    def gemv(rows: int) -> tuple[int, Compiled[kiln.GemvKernel]]:
+        return rows, Compiled(kiln.GemvKernel, op, place, compile_options(options, rows))
+
+    if options.batch_invariant:
+        return LinearKernels(options, *gemv(ANY_ROWS))
+    how = compile_options(options)
+    few = gemv(FEW_ROWS if options.gemv_rows == USUAL_GEMV_ROWS else options.gemv_rows)
+    dequantize = Compiled(kiln.DequantizeKernel, kiln.Dequantize(op, op.dtype), place, how)
+    # A bundle of version 1 has no GEMM, and compiling one may be forbidden or impossible.
+    with suppress(kiln.UnavailableError, kiln.UnsupportedError):
+        gemm = Compiled(kiln.Kernel, kiln.Operation.gemm(op), place, how)
+        return LinearKernels(options, *few, gemm, dequantize)
+    after = None
+    if op.activation:
+        activation = kiln.Activation(op.activation, op.weights.n, op.dtype)
+        after = Compiled(kiln.ActivationKernel, activation, place, how)
+    return LinearKernels(options, *gemv(options.gemv_rows), None, dequantize, after)
 
 
 def prepare_linear(op: kiln.Gemv, place: torch.device, options: Options) -> str:
     """Compiles all that a layer may launch, and returns its key."""
-    max_rows = ANY_ROWS if options.batch_invariant else options.gemv_rows
-    gemv = Compiled(kiln.GemvKernel, op, place, compile_options(options, max_rows))
-    if (key := key_of(gemv(), options)) not in LINEAR_KERNELS:
-        dequantize, activation = long_prompt_operations(op, options)
-        how = compile_options(options)
-        LINEAR_KERNELS[key] = LinearKernels(
-            options,
-            gemv,
-            Compiled(kiln.DequantizeKernel, dequantize, place, how) if dequantize else None,
-            Compiled(kiln.ActivationKernel, activation, place, how) if activation else None,
-        )
+    first = Compiled(kiln.GemvKernel, op, place, compile_options(options, max_rows=1))
+    if (key := key_of(first(), options)) not in LINEAR_KERNELS:
+        LINEAR_KERNELS[key] = compile_linear(op, place, options)
     return key
 
 

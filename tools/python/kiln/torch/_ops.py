@@ -78,7 +78,11 @@ def norm(kernel: kiln.Kernel, x: Tensor, weight: Tensor, epsilon: float) -> Tens
     return y
 
 
-def through_gemm(kernels: LinearKernels, x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+def workspace_for(kernel: kiln.Kernel, x: Tensor) -> Tensor:
+    return x.new_empty(kernel.workspace_size(x.shape[:-1].numel()), dtype=torch.uint8)
+
+
+def through_torch(kernels: LinearKernels, x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
     matrix = dequantize(kernels, packed, x.dtype)
     with torch.autocast(x.device.type, enabled=False):
         product = torch.nn.functional.linear(x, matrix, bias)
@@ -93,8 +97,20 @@ def through_gemm(kernels: LinearKernels, x: Tensor, packed: Tensor, bias: Tensor
 def linear(x: Tensor, packed: Tensor, bias: Tensor | None, width: int, key: str) -> Tensor:
     kernels = LINEAR_KERNELS[key]
     x = x.contiguous()
-    if kernels.dequantize is not None and x.numel() > kernels.options.gemv_rows * x.size(-1):
-        return through_gemm(kernels, x, packed, bias)
+    if x.numel() > kernels.gemv_rows * x.size(-1):
+        if kernels.gemm is None:
+            return through_torch(kernels, x, packed, bias)
+        y = empty_rows(x, width)
+        kernels.gemm().launch(
+            x=view(x),
+            weights=view(packed),
+            y=view(y),
+            bias=view(bias),
+            workspace=view(workspace_for(kernels.gemm(), x)),
+            stream=stream_of(x),
+            overlap=kernels.options.overlap,
+        )
+        return y
     y = empty_rows(x, width)
     kernels.gemv().launch(
         to_dlpack(x),
@@ -142,13 +158,12 @@ def experts(
     kernels = NAMED_KERNELS[key]
     kernel = kernels.variant(top_k=ids.shape[-1])()
     y = x.new_empty(x.shape)
-    workspace = x.new_empty(kernel.workspace_size(x.shape[:-1].numel()), dtype=torch.uint8)
     kernel.launch(
         x=view(x.contiguous()),
         ids=view(ids.int().contiguous()),
         routing=view(routing.float().contiguous()),
         y=view(y),
-        workspace=view(workspace),
+        workspace=view(workspace_for(kernel, x)),
         stream=stream_of(x),
         overlap=kernels.options.overlap,
         **dict(zip(names.split(), map(view, tensors), strict=True)),
