@@ -73,7 +73,7 @@ ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDeman
       busy / (row_blocks * standard.blocks() * standard.threads()), 1,
       std::clamp<std::int64_t>(standard.slabs() / 4, 1, kMostSplits)));
   return space_around<S>(
-      standard, {{&S::tiles, {"tiles", {1, 2, 4}}}, {&S::splits, {"splits", {1, 2, 4, 8, 16}, kMostSplits}}},
+      standard, {{&S::rows, {"rows", {8, 16, 32}}}, {&S::tiles, {"tiles", {1, 2, 4}}}, {&S::splits, {"splits", {1, 2, 4, 8, 16}, kMostSplits}}},
       [](const S& s) { return s.splits > s.slabs() ? "K must have a slab for each split" : ""; },
       [](const S&) { return true; },
       [=](const S& s) {

@@ -31,6 +31,7 @@ class StagingWriter {
       : block_(block), schedule_(schedule) {}
 
   void write() const {
+    if (op_.weights.format.ordered) prefetch_order();
     b_.start_dependents();
     block_.rows.await();
     b_.when(place_ < staged_rows(shape_, schedule_.arrangement, block_.rows.count()), [&] {
@@ -48,6 +49,12 @@ class StagingWriter {
   }
 
  private:
+  void prefetch_order() const {
+    constexpr int kLineEntries = 32;
+    b_.loop(start_ + b_.thread_index() * kLineEntries, min(end_, op_.weights.k),
+            {.step = schedule_.threads * kLineEntries}, [&](Value k) { block_.weights.order().prefetch(k); });
+  }
+
   void measure(bool aligned) const {
     const int lanes = kVectorBytes / static_cast<int>(size_of(op_.dtype));
     const XAccess access{aligned, op_.weights.k % lanes != 0};
@@ -96,19 +103,15 @@ class StagingWriter {
 
   // All of a round's vectors are loaded before any is stored, so that their latencies overlap.
   void copy(bool aligned) const {
-    const std::int64_t length = staged_.cols;
-    const std::int64_t share = round_up(ceil_div(length, schedule_.parts), lanes_);
     const int stride = schedule_.threads * lanes_;
-    const int at_once = aligned && share > stride ? kVectorsAtOnce : 1;
-    const Value start = block_.index % schedule_.parts * share;
-    const Value end = min(start + share, length);
-    b_.loop(start + b_.thread_index() * lanes_, end, {.step = at_once * stride}, [&](Value first) {
+    const int at_once = aligned && share_ > stride ? kVectorsAtOnce : 1;
+    b_.loop(start_ + b_.thread_index() * lanes_, end_, {.step = at_once * stride}, [&](Value first) {
       std::vector<Value> vectors(at_once);
       for (int i = 0; i < at_once; ++i)
-        vectors[i] = load(i == 0 ? first : min(first + i * stride, end - lanes_), aligned);
+        vectors[i] = load(i == 0 ? first : min(first + i * stride, end_ - lanes_), aligned);
       for (int i = 0; i < at_once; ++i) {
         const Value position = first + i * stride;
-        b_.when(position < end, [&] { to_.store(index_of(position), vectors[i]); });
+        b_.when(position < end_, [&] { to_.store(index_of(position), vectors[i]); });
       }
     });
   }
@@ -161,6 +164,9 @@ class StagingWriter {
   bool rescales_ = op_.x_scale && staged_.dtype == DType::F16;
 
   Value place_ = block_.index / schedule_.parts;
+  std::int64_t share_ = round_up(ceil_div(staged_.cols, schedule_.parts), lanes_);
+  Value start_ = block_.index % schedule_.parts * share_;
+  Value end_ = min(start_ + share_, staged_.cols);
   Value row_ = block_.rows.at_or_last(place_);
   Var squares_ = b_.variable("squares", b_.constant(Scalar::F32, 0));
   // Below every product of two f16 but 0.
@@ -181,10 +187,13 @@ GemmStage staging_stage(const Gemv& op, const GemmShape& shape, Arrangement arra
   const WorkArray staged = shape.staged(op);
   const GpuLimits& gpu = target.gpu();
   const bool whole_rows = shape.has_row_factors(op);
-  const int threads = std::min(whole_rows ? 256 : 128, gpu.max_threads_per_block);
+  // For a few rows it is latency that counts. For many, each block that gathers reads all of a row.
+  const bool few = shape.rows <= 32;
+  const bool wide = whole_rows || (op.weights.format.ordered && !few);
+  const int threads = std::min(wide ? 512 : 128, gpu.max_threads_per_block);
   const StagingSchedule schedule{
       arrangement, threads, threads % gpu.warp_size == 0 ? gpu.warp_size : 1,
-      whole_rows ? 1 : ceil_div(staged.row_bytes(), threads * kVectorsAtOnce * kVectorBytes)};
+      whole_rows ? 1 : ceil_div(staged.row_bytes(), threads * (few ? 1 : kVectorsAtOnce) * kVectorBytes)};
   return {.name = "staging",
           .schedule = fmt::format("rows={} arrangement={} threads={} warp={} parts={}", shape.rows,
                                   static_cast<int>(arrangement), threads, schedule.warp,
