@@ -222,8 +222,8 @@ class Printer {
     if (const auto* multiply = std::get_if<Multiply>(&instruction.attribute)) {
       return call(typed_name(fmt::format("{}_n{}", name, instruction_of(multiply->matrix).n),
                              operand_type(instruction, 0).scalar),
-                  fmt::format("{}, {}, {}, {}", text(0), at(multiply->b, 1), multiply->pitch,
-                              at(multiply->sums, 2)));
+                  fmt::format("{}, {}, {}, {}, {}", text(0), name_of(kernel_.memories[multiply->b]),
+                              text(1), multiply->pitch, at(multiply->sums, 2)));
     }
     const auto& [to, from, signals, bulk] = instruction.get<Copy>();
     const std::string kind = name + (bulk ? "_bulk" : "");
@@ -233,9 +233,9 @@ class Printer {
       const Memory& array = kernel_.memories[signals];
       return call(kind, fmt::format("{}, {}, {}", name_of(array), array.size, kernel_.threads));
     }
-    return call(kind, fmt::format("{}, {}, {} * {}, {}, {}", at(to, 0), at(from, 1), text(2),
-                                  kernel_.memories[to].element_bytes(), at(signals, 3),
-                                  kernel_.threads));
+    return call(kind,
+                fmt::format("{}, {}, {} * {}, {}, {}", at(to, 0), at(from, 1), text(2),
+                            kernel_.memories[to].element_bytes(), at(signals, 3), kernel_.threads));
   }
 
   Expression operator_or_intrinsic(const Instruction& instruction) {

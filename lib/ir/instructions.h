@@ -60,7 +60,6 @@ constexpr MatrixInstruction by_warps(std::string_view feature, int warps, int n,
 inline constexpr std::array kMatrixInstructions = {
     by_warps(feature::kMatrix16x8x16, 1, 8,
              [](int t, int i) { return MatrixElement{t % 4 * 2 + i % 2 + i / 2 * 8, t / 4}; }),
-    by_warps(feature::kWarpgroupMatrix, 4, 16),
     by_warps(feature::kWarpgroupMatrix, 4, 32),
     by_warps(feature::kWarpgroupMatrix, 4, 48),
     by_warps(feature::kWarpgroupMatrix, 4, 64),

@@ -57,14 +57,14 @@ constexpr std::string_view kAwaitMultiplies = R"(void {name}() {{
 
 // Each is a group of its own. B's descriptor has its address and its pitch in units of 16 bytes,
 // and the mode that swizzles 128 bytes.
-constexpr std::string_view kStartMultiply = R"(void {name}(u32x4 a, const u16* b, i32 pitch, f32* c) {{
+constexpr std::string_view kStartMultiply = R"(void {name}(u32x4 a, const u16* b, u32 index, i32 pitch, f32* c) {{
   asm volatile("{{ .reg .b64 b; mov.b64 b, {{%{b}}}; wgmma.fence.sync.aligned; "
                "wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} "
                "{{%{sums}}}, {{%{a}}}, b, 1, 1, 1, 0; "
                "wgmma.commit_group.sync.aligned; }}"
                : "+f"(c[{lanes}])
                : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3),
-                 "r"((u32)__cvta_generic_to_shared(b) >> 4), "r"(pitch / 8 | 1 << 30) : "memory");
+                 "r"((u32)__cvta_generic_to_shared(b) / 16 + index / 8), "r"(pitch / 8 | 1 << 30) : "memory");
 }})";
 // clang-format on
 

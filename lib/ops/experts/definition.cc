@@ -97,7 +97,9 @@ std::vector<Strategy> experts_strategies(const Experts& op, const Target& target
                     up.weighs_x};
     gate.gemv.weights = *op.gate;
     up.y = {"up_sums", DType::F32, op.up.n};
-    up.then = activating_program(op, gate.y, up.y, hidden, target);
+    up.then = [=, &target, sums = up.y](bool many) {
+      return activating_program(op, gate.y, sums, hidden, many, target);
+    };
     mixture.projections.push_back(gate);
   }
   mixture.projections.push_back(up);
@@ -106,8 +108,10 @@ std::vector<Strategy> experts_strategies(const Experts& op, const Target& target
                   .bias = op.down_bias,
                   .output_dtype = results.dtype,
                   .int8_activations = op.int8_activations};
-  mixture.projections.push_back({down, "down", "down_bias", hidden, results, false,
-                                 combining_program(op, mixture.routing, results, target)});
+  mixture.projections.push_back(
+      {down, "down", "down_bias", hidden, results, false, [=, &target](bool many) {
+         return combining_program(op, routing_of(op), results, many, target);
+       }});
   return mixture_strategies(mixture, target);
 }
 

@@ -16,10 +16,11 @@ using namespace ir;
 using WriteColumns = std::function<void(const Parameters&, Value token, Value col, int lanes)>;
 
 Program elementwise_program(const std::string& entry, const StageSignature& signature,
-                            std::int64_t cols, const Target& target, const WriteColumns& write) {
+                            std::int64_t cols, bool many, const Target& target,
+                            const WriteColumns& write) {
   const int threads = target.is_gpu() ? std::min(128, target.gpu().max_threads_per_block) : 1;
-  const int lanes = target.is_gpu() ? 1 : static_cast<int>(std::gcd(cols, 16));
-  const int per_block = target.is_gpu() ? threads : 4096;
+  const int lanes = static_cast<int>(std::gcd(cols, target.is_cpu() ? 16 : many ? 4 : 1));
+  const int per_block = target.is_gpu() ? threads * lanes : 4096;
   return {.entry = entry,
           .schedule = fmt::format("threads={} lanes={} cols={}", threads, lanes, per_block),
           .geometry = {threads, ceil_div(cols, per_block)},
@@ -41,7 +42,7 @@ Program elementwise_program(const std::string& entry, const StageSignature& sign
 }  // namespace
 
 Program activating_program(const Experts& op, const SlotTensor& gate, const SlotTensor& up,
-                           const SlotTensor& hidden, const Target& target) {
+                           const SlotTensor& hidden, bool many, const Target& target) {
   const std::int64_t cols = op.top_k * hidden.slot_cols;
   const Family family = target.is_gpu() ? Family::Portable : Family::CpuVector;
   const auto write = [=](const Parameters& p, Value token, Value col, int lanes) {
@@ -53,11 +54,13 @@ Program activating_program(const Experts& op, const SlotTensor& gate, const Slot
   };
   return elementwise_program("kiln_activating",
                              {signature_of(op).only({"parameters"}), {gate, up}, {hidden}}, cols,
-                             target, write);
+                             many, target, write);
 }
 
 Program combining_program(const Experts& op, const Routing& routing, const SlotTensor& results,
-                          const Target& target) {
+                          bool many, const Target& target) {
+  // On a GPU, only the workspace is known to be aligned.
+  const bool by_element = target.is_gpu();
   const auto write = [=](const Parameters& p, Value token, Value col, int lanes) {
     Builder& b = *token.builder;
     const Var sum = b.variable("sum", b.constant({Scalar::F32, lanes}, 0));
@@ -72,17 +75,20 @@ Program combining_program(const Experts& op, const Routing& routing, const SlotT
           p.array(results.name).load(convert(slot, Scalar::I64) * op.down.n + col, lanes);
       sum.set(fma(result, weight, sum.get()));
     });
-    if (op.residual) {
-      const Value residual =
-          p.array("residual").load(token * p.scalar("residual_stride") + col, lanes);
-      sum.set(sum.get() + convert(residual, Scalar::F32));
+    const int width = by_element ? 1 : lanes;
+    for (int i = 0; i < lanes; i += width) {
+      Value y = slice(sum.get(), i, width);
+      if (op.residual) {
+        const Value index = token * p.scalar("residual_stride") + col + i;
+        y = y + convert(p.array("residual").load(index, width), Scalar::F32);
+      }
+      p.array("y").store(token * p.scalar("y_stride") + col + i, convert(y, p.array("y").element));
     }
-    p.array("y").store(token * p.scalar("y_stride") + col,
-                       convert(sum.get(), p.array("y").element));
   };
   const Signature operands =
       signature_of(op).only({"ids", "expert_map", "routing", "residual", "y"});
-  return elementwise_program("kiln_combining", {operands, {results}}, op.down.n, target, write);
+  return elementwise_program("kiln_combining", {operands, {results}}, op.down.n, many, target,
+                             write);
 }
 
 }  // namespace kiln::ops

@@ -35,16 +35,19 @@ std::vector<Grouping> groupings_for(const Routing& routing, std::span<const int>
 using ProgramsOf = std::function<std::vector<Program>(std::size_t projection)>;
 
 // `first` are the stages that make the groups.
-SizeClass size_class_of(const Mixture& mixture, const Grouping& grouping, std::vector<Program> first,
-                        const ProgramsOf& programs_of) {
+SizeClass size_class_of(const Mixture& mixture, const Grouping& grouping,
+                        std::vector<Program> first, const ProgramsOf& programs_of) {
   SizeClass result{grouping.tokens, std::move(first)};
   if (grouping.tokens > 1) result.slice_rows = grouping.tokens;
   for (std::size_t i = 0; i < mixture.projections.size(); ++i) {
     const Projection& projection = mixture.projections[i];
     std::ranges::move(programs_of(i), std::back_inserter(result.stages));
-    if (projection.then) result.stages.push_back(*projection.then);
+    if (projection.then)
+      result.stages.push_back(
+          projection.then(grouping.tokens * mixture.routing.top_k > kMostSlots));
     for (const SlotTensor& array : {projection.x, projection.y}) {
-      if (array.in_workspace) result.stages.back().scratch.push_back(mixture.routing.scratch(array));
+      if (array.in_workspace)
+        result.stages.back().scratch.push_back(mixture.routing.scratch(array));
     }
   }
   return result;
@@ -65,14 +68,15 @@ SizeClass gemv_class(const Mixture& mixture, std::span<const GemvFamily> familie
 
 SizeClass prompt_class(const Mixture& mixture, std::span<const GemmFamily> families,
                        const Grouping& grouping, std::int64_t slots_each, const Target& target) {
-  return size_class_of(mixture, grouping, sorting_programs(mixture, grouping, target), [&](std::size_t i) {
-    const GemmDemand demand{
-        slots_each, grouping.rows, mixture.routing.experts * ceil_div(slots_each, grouping.rows),
-        [&](const GemmShape& shape, const GemmStage& stage) {
-          return projection_program(mixture, i, grouping, shape, stage);
-        }};
-    return families[i].space(demand).stages({});
-  });
+  return size_class_of(
+      mixture, grouping, sorting_programs(mixture, grouping, target), [&](std::size_t i) {
+        const GemmDemand demand{slots_each, grouping.rows,
+                                mixture.routing.experts * ceil_div(slots_each, grouping.rows),
+                                [&](const GemmShape& shape, const GemmStage& stage) {
+                                  return projection_program(mixture, i, grouping, shape, stage);
+                                }};
+        return families[i].space(demand).stages({});
+      });
 }
 
 // A class has the tokens for which few experts get more slots than a group has rows.
@@ -85,20 +89,25 @@ void add_prompt_classes(Plan& plan, Mixture mixture, std::span<const GemvFamily>
   mixture.signature.add_peaks();
   std::vector<GemmFamily> families;
   for (std::size_t i = 0; i < gemvs.size(); ++i) {
-    const std::optional<GemmFamily> family = gemm_family(mixture.projections[i].gemv, gemvs[i], target);
+    const std::optional<GemmFamily> family =
+        gemm_family(mixture.projections[i].gemv, gemvs[i], target);
     if (!family || routing.experts > kMostSortedExperts) return;
     families.push_back(*family);
   }
   const std::int64_t experts = routing.global_experts.value_or(routing.experts);
   const std::int64_t most = kMostSortedSlots / routing.top_k;
-  const GemmFamily least = std::ranges::min(families, {}, [](const GemmFamily& family) { return family.group_rows.size(); });
-  plan.keep_classes(std::max<std::int64_t>(least.gemv_rows, least.gemv_rows * experts / (2 * routing.top_k)));
+  const GemmFamily least = std::ranges::min(
+      families, {}, [](const GemmFamily& family) { return family.group_rows.size(); });
+  plan.keep_classes(
+      std::max<std::int64_t>(least.gemv_rows, least.gemv_rows * experts / (2 * routing.top_k)));
   for (const int rows : least.group_rows) {
-    const std::int64_t tokens =
-        rows == least.group_rows.back() ? most : std::min(2 * rows * experts / (3 * routing.top_k), most);
+    const std::int64_t tokens = rows == least.group_rows.back()
+                                    ? most
+                                    : std::min(2 * rows * experts / (3 * routing.top_k), most);
     if (tokens <= plan.classes.back().size_class) continue;
     const Grouping grouping{static_cast<int>(tokens), rows};
-    plan.classes.push_back(prompt_class(mixture, families, grouping, ceil_div(tokens * routing.top_k, experts), target));
+    plan.classes.push_back(prompt_class(mixture, families, grouping,
+                                        ceil_div(tokens * routing.top_k, experts), target));
   }
 }
 

@@ -68,8 +68,8 @@ struct Projection {
   std::string_view bias;
   SlotTensor x;
   SlotTensor y;
-  bool weighs_x = false;          ///< Whether the routing weight multiplies it.
-  std::optional<Program> then{};  ///< A kernel that follows it.
+  bool weighs_x = false;                     ///< Whether the routing weight multiplies it.
+  std::function<Program(bool many)> then{};  ///< A kernel that follows it.
 };
 
 /// How a size class deals its slots out to blocks.
@@ -118,13 +118,14 @@ std::vector<Program> sorting_programs(const Mixture& mixture, const Grouping& gr
 Program projection_program(const Mixture& mixture, std::size_t index, const Grouping& grouping,
                            const GemmShape& shape, const GemmStage& stage);
 
-// The kernels of `Experts` that work on each element alone.
+// The kernels of `Experts` that work on each element alone. For `many` tokens, threads take
+// vectors.
 
 /// For a gate that is apart from up.
 Program activating_program(const Experts& op, const SlotTensor& gate, const SlotTensor& up,
-                           const SlotTensor& hidden, const Target& target);
+                           const SlotTensor& hidden, bool many, const Target& target);
 Program combining_program(const Experts& op, const Routing& routing, const SlotTensor& results,
-                          const Target& target);
+                          bool many, const Target& target);
 
 /// How the channels of `up` feed the activation.
 Gemv up_projection(const Experts& op);

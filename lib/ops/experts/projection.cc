@@ -46,8 +46,7 @@ class RoutedRows final : public BlockRows {
     const Value group = index / kernel.blocks_per_group() * kernel.grouping.table().slot_cols;
     const Value skipped = index % kernel.blocks_per_group() * kernel.block_rows;
     expert_ = table().load_streaming(group);
-    count_ =
-        min(table().load_streaming(group + Grouping::kCount) - skipped, kernel.block_rows);
+    count_ = min(table().load_streaming(group + Grouping::kCount) - skipped, kernel.block_rows);
     first_ = group + Grouping::kFirstSlot + skipped;
   }
 
@@ -130,8 +129,8 @@ using WriteBlock = std::function<void(const Parameters&, const BlockRows&)>;
 void write_routed(Builder& b, const RoutedKernel& kernel, const StageSignature& signature,
                   const WeightLayout& layout, const Geometry& geometry, const WriteBlock& write) {
   const Projection& projection = kernel.projection;
-  Parameters parameters =
-      signature.declare(b, &layout, std::span(kSettled).first(kernel.is_first ? 0 : kSettled.size()));
+  Parameters parameters = signature.declare(
+      b, &layout, std::span(kSettled).first(kernel.is_first ? 0 : kSettled.size()));
   if (kernel.reads_x) parameters.bind("x", parameters.array(projection.x.name));
   if (kernel.writes_y) parameters.bind("y", parameters.array(projection.y.name));
   if (kernel.is_first) {
@@ -140,7 +139,8 @@ void write_routed(Builder& b, const RoutedKernel& kernel, const StageSignature& 
   }
   const RoutedRows rows(b, parameters, kernel);
   parameters.bind("expert", rows.expert());
-  b.when((rows.count() > 0) & (rows.expert() < kernel.routing.experts), [&] { write(parameters, rows); },
+  b.when((rows.count() > 0) & (rows.expert() < kernel.routing.experts),
+         [&] { write(parameters, rows); },
          [&] {
            rows.await();
            if (kernel.writes_y) write_zeros(b, kernel, geometry, rows, parameters.array("y"));
@@ -177,12 +177,14 @@ Program projection_program(const Mixture& mixture, std::size_t index, const Grou
   const BlockShape& shape = block.shape;
   const RoutedKernel kernel{routing, mixture.projections[index], grouping, shape.rows, index == 0};
   const StageSignature signature = stage_signature(mixture.signature, kernel);
-  Program program = block.program(fmt::format("kiln_routed_{}", kernel.projection.weights), [=](Builder& b) {
-    write_routed(b, kernel, signature, shape.layout, {shape.threads(), shape.blocks()},
-                 [&](const Parameters& parameters, const BlockRows& rows) {
-                   block.write({b, kernel.projection.gemv, shape, parameters, rows});
-                 });
-  });
+  Program program =
+      block.program(fmt::format("kiln_routed_{}", kernel.projection.weights), [=](Builder& b) {
+        write_routed(b, kernel, signature, shape.layout, {shape.threads(), shape.blocks()},
+                     [&](const Parameters& parameters, const BlockRows& rows) {
+                       block.write({b, kernel.projection.gemv, shape, parameters, rows,
+                                    b.block_index(Axis::X)});
+                     });
+      });
   program.parameters = signature.names();
   program.geometry.rows_per_block = 1;
   program.grid.repeats = static_cast<int>(routing.top_k) * kernel.blocks_per_group();
@@ -198,8 +200,9 @@ Program projection_program(const Mixture& mixture, std::size_t index, const Grou
 
 Program projection_program(const Mixture& mixture, std::size_t index, const Grouping& grouping,
                            const GemmShape& shape, const GemmStage& stage) {
-  const RoutedKernel kernel{mixture.routing, mixture.projections[index], grouping, shape.rows,
-                            index == 0 && stage.reads_x, stage.reads_x, stage.writes_y};
+  const RoutedKernel kernel{mixture.routing, mixture.projections[index],  grouping,
+                            shape.rows,      index == 0 && stage.reads_x, stage.reads_x,
+                            stage.writes_y};
   StageSignature signature = stage_signature(mixture.signature, kernel);
   signature.reads.insert(signature.reads.end(), stage.reads.begin(), stage.reads.end());
   signature.writes.insert(signature.writes.end(), stage.writes.begin(), stage.writes.end());
@@ -208,14 +211,22 @@ Program projection_program(const Mixture& mixture, std::size_t index, const Grou
   const Geometry geometry{stage.threads, stage.blocks, groups.tokens, stage.dynamic_bytes};
   const auto build = [=] {
     Builder b({entry, stage.threads, stage.resident_blocks});
-    write_routed(b, kernel, signature, shape.layout, geometry, [&](const Parameters& parameters, const BlockRows& rows) {
-      stage.write({{b, kernel.projection.gemv, shape.family, shape.layout, parameters, rows},
-                   shape, b.block_index(Axis::X), b.block_index(Axis::Y)});
-    });
+    write_routed(
+        b, kernel, signature, shape.layout, geometry,
+        [&](const Parameters& parameters, const BlockRows& rows) {
+          stage.write({{b, kernel.projection.gemv, shape.family, shape.layout, parameters, rows},
+                       shape,
+                       b.block_index(Axis::X),
+                       b.block_index(Axis::Y)});
+        });
     return std::move(b).finish();
   };
-  Program program{.entry = entry, .schedule = stage.schedule, .geometry = geometry, .grid = groups.rule,
-                  .build = build, .parameters = signature.names()};
+  Program program{.entry = entry,
+                  .schedule = stage.schedule,
+                  .geometry = geometry,
+                  .grid = groups.rule,
+                  .build = build,
+                  .parameters = signature.names()};
   for (const WorkArray& array : stage.writes)
     program.scratch.push_back(groups.scratch(array.name, shape.rows * array.row_bytes()));
   return program;

@@ -21,8 +21,10 @@ Signature gemm_signature(const Gemm& op) {
 
 StageSignature stage_signature(const Gemm& op, const GemmStage& stage) {
   std::vector<std::string_view> operands = {"rows", "weights", "expert"};
-  if (stage.reads_x) operands.insert(operands.end(), {"x", "x_scale", "x_residual", "x_sum", "epsilon"});
-  if (stage.writes_y) operands.insert(operands.end(), {"y", "alpha", "bias", "residual", "parameters"});
+  if (stage.reads_x)
+    operands.insert(operands.end(), {"x", "x_scale", "x_residual", "x_sum", "epsilon"});
+  if (stage.writes_y)
+    operands.insert(operands.end(), {"y", "alpha", "bias", "residual", "parameters"});
   return {gemm_signature(op).only(operands), stage.reads, stage.writes};
 }
 
@@ -35,8 +37,10 @@ Program program_of(const Gemm& op, const GemmShape& shape, const GemmStage& stag
     const Value x = b.block_index(Axis::X);
     const Value row_block = b.block_index(Axis::Y) * stage.neighbours + x % stage.neighbours;
     const AdjacentRows rows(parameters, shape.rows, row_block);
-    const GemmBlock block{
-        {b, op, shape.family, shape.layout, parameters, rows}, shape, x / stage.neighbours, row_block};
+    const GemmBlock block{{b, op, shape.family, shape.layout, parameters, rows},
+                          shape,
+                          x / stage.neighbours,
+                          row_block};
     b.when(rows.count() > 0, [&] { stage.write(block); }, [&] { rows.await(); });
     return std::move(b).finish();
   };
@@ -47,7 +51,8 @@ Program program_of(const Gemm& op, const GemmShape& shape, const GemmStage& stag
                   .build = build,
                   .parameters = signature.names()};
   for (const WorkArray& array : stage.writes)
-    program.scratch.push_back({std::string(array.name), array.row_bytes(), (shape.rows - 1) * array.row_bytes()});
+    program.scratch.push_back(
+        {std::string(array.name), array.row_bytes(), (shape.rows - 1) * array.row_bytes()});
   return program;
 }
 
@@ -71,25 +76,26 @@ class StagedRows final : public AdjacentRows {
 };
 
 // Each block of a GEMV would gather all of x for itself. Here staging does it once.
-SizeClass gathering_class(const Gemm& op, const WeightLayout& layout, int rows, const Target& target) {
+SizeClass gathering_class(const Gemm& op, const WeightLayout& layout, int rows,
+                          const Target& target) {
   const GemmShape shape{Family::TensorCore, layout, rows};
-  const GemmStage staging = staging_stage(op, shape, Arrangement::Rows, target);
+  const GemmStage staging = staging_stage(op, shape, Arrangement::Rows, rows, target);
   Gemv plain = op;
   plain.weights.format.ordered = plain.x_residual = plain.rms_norm = plain.x_scale = false;
   const StageSignature signature = stage_signature(op, {.writes_y = true, .reads = staging.writes});
   const auto make_kernel = [=](const BlockProgram& block) {
     Program program = block.program("kiln_gemv", [=](Builder& b) {
       Parameters parameters = signature.declare(b, &layout);
-      const StagedRows staged(parameters, shape.staged(op), block.shape.rows, b.block_index(Axis::Y));
-      block.write({b, plain, block.shape, parameters, staged});
+      const StagedRows staged(parameters, shape.staged(op), block.shape.rows,
+                              b.block_index(Axis::Y));
+      block.write({b, plain, block.shape, parameters, staged, b.block_index(Axis::X)});
     });
     program.parameters = signature.names();
     return program;
   };
   ScheduleSpace space = gemv_families(plain, target).front().space({rows, 1, make_kernel});
-  space.stages = [first = program_of(op, shape, staging), rest = space.stages](const Choices& choices) {
-    return std::vector{first, rest(choices).front()};
-  };
+  space.stages = [first = program_of(op, shape, staging), rest = space.stages](
+                     const Choices& choices) { return std::vector{first, rest(choices).front()}; };
   return tunable(space, rows);
 }
 
@@ -109,7 +115,9 @@ Plan plan_gemm(const Gemm& op, const GemvFamily& gemv, const Target& target) {
     return program_of(op, shape, stage);
   };
   for (const int rows : gemm->size_classes) {
-    plan.classes.push_back(tunable(gemm->space({.size_class = rows, .make_kernel = make_kernel}), rows));
+    if (rows <= gemm->gemv_rows) continue;
+    plan.classes.push_back(
+        tunable(gemm->space({.size_class = rows, .make_kernel = make_kernel}), rows));
     plan.classes.back().slice_rows = kSliceRows;
   }
   return plan;
@@ -118,7 +126,8 @@ Plan plan_gemm(const Gemm& op, const GemvFamily& gemv, const Target& target) {
 std::vector<Strategy> gemm_strategies(const Gemm& op, const Target& target) {
   std::vector<Strategy> strategies;
   for (const GemvFamily& gemv : gemv_families(op, target))
-    strategies.push_back({gemv.family, gemv.why_not, [op, gemv, &target] { return plan_gemm(op, gemv, target); }});
+    strategies.push_back(
+        {gemv.family, gemv.why_not, [op, gemv, &target] { return plan_gemm(op, gemv, target); }});
   return strategies;
 }
 

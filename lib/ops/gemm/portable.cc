@@ -16,7 +16,8 @@ using namespace ir;
 constexpr int kLoadLanes = 4;
 
 // For each tile and row, before it is scaled.
-std::vector<Value> sum_run(const GemmBlock& block, std::span<const TileWeights> tiles, int run, Value slab) {
+std::vector<Value> sum_run(const GemmBlock& block, std::span<const TileWeights> tiles, int run,
+                           Value slab) {
   const WeightLayout& layout = block.layout;
   const int rows = block.shape.rows;
   const WorkArray staged = block.shape.staged(block.op);
@@ -28,11 +29,13 @@ std::vector<Value> sum_run(const GemmBlock& block, std::span<const TileWeights> 
       const Decoder decoder = weights.decoder(layout.type.format, run, 0);
       for (int k = first; k < first + kLoadLanes; ++k) {
         const Value word = weights.word(layout, k / layout.codes_per_word());
-        factors.push_back(factor_of(decoder.single(word, layout.locate(0, k).field), weights.scaling(run)));
+        factors.push_back(
+            factor_of(decoder.single(word, layout.locate(0, k).field), weights.scaling(run)));
       }
     }
     for (int row = 0; row < rows; ++row) {
-      const Value x = block.parameters.array(staged.name).load(start + (row * staged.cols + first), kLoadLanes);
+      const Value x =
+          block.parameters.array(staged.name).load(start + (row * staged.cols + first), kLoadLanes);
       for (int i = 0; i < std::ssize(factors); ++i) {
         Value& sum = sums[i / kLoadLanes * rows + row];
         sum = fma(factors[i], x[i % kLoadLanes], sum);
@@ -59,25 +62,30 @@ void write_portable_gemm(const GemmBlock& block) {
   const Array partial = block.parameters.array(shape.partial_sums().name);
   for (int i = 0; i < std::ssize(totals); ++i) {
     const Value channel = team.first_channel() + team.channel_in_block(i / shape.rows);
-    partial.store(block.sum_index(team.split(), b.constant(Scalar::I32, i % shape.rows), channel), totals[i].get());
+    partial.store(block.sum_index(team.split(), b.constant(Scalar::I32, i % shape.rows), channel),
+                  totals[i].get());
   }
 }
 
-ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDemand& demand, const Target& target) {
+ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDemand& demand,
+                             const Target& target) {
   using S = GemmShape;
   constexpr int kMostSplits = 32;
   const GpuLimits& gpu = target.gpu();
-  const std::int64_t row_blocks = demand.rows ? demand.row_blocks : ceil_div(demand.size_class, standard.rows);
-  const std::int64_t busy = std::int64_t{gpu.multiprocessors} * gpu.max_threads_per_multiprocessor / 4;
-  standard.splits = static_cast<int>(std::clamp<std::int64_t>(
-      busy / (row_blocks * standard.blocks() * standard.threads()), 1,
-      std::clamp<std::int64_t>(standard.slabs() / 4, 1, kMostSplits)));
+  const std::int64_t row_blocks = demand.blocks_of(standard.rows);
+  const std::int64_t busy =
+      std::int64_t{gpu.multiprocessors} * gpu.max_threads_per_multiprocessor / 4;
+  standard.splits = static_cast<int>(
+      std::clamp<std::int64_t>(busy / (row_blocks * standard.blocks() * standard.threads()), 1,
+                               std::clamp<std::int64_t>(standard.slabs() / 4, 1, kMostSplits)));
   return space_around<S>(
-      standard, {{&S::rows, {"rows", {8, 16, 32}}}, {&S::tiles, {"tiles", {1, 2, 4}}}, {&S::splits, {"splits", {1, 2, 4, 8, 16}, kMostSplits}}},
+      standard,
+      {{&S::tiles, {"tiles", {1, 2, 4}}}, {&S::splits, {"splits", {1, 2, 4, 8, 16}, kMostSplits}}},
       [](const S& s) { return s.splits > s.slabs() ? "K must have a slab for each split" : ""; },
       [](const S&) { return true; },
       [=](const S& s) {
-        return gemm_programs(op, s, Arrangement::Rows, {.write = write_portable_gemm}, demand, target);
+        return gemm_programs(op, s, Arrangement::Rows, {.write = write_portable_gemm}, demand,
+                             target);
       });
 }
 
@@ -85,8 +93,10 @@ ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDeman
 
 GemmFamily portable_gemm(const Gemv& op, const WeightLayout& layout, const Target& target) {
   const int teams = std::min(128, target.gpu().max_threads_per_block) / layout.holders();
-  const GemmShape common{Family::Portable, layout, /*rows=*/16, /*tiles=*/2, teams};
-  return {8, {32, 256}, {common.rows}, [=](const GemmDemand& demand) { return portable_space(op, common, demand, target); }};
+  const GemmShape common{Family::Portable, layout, /*rows=*/16, layout.step, /*tiles=*/4, teams};
+  return {8, {32, 256}, {common.rows}, [=](const GemmDemand& demand) {
+            return portable_space(op, common, demand, target);
+          }};
 }
 
 }  // namespace kiln::ops

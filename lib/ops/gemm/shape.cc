@@ -1,21 +1,13 @@
 #include "lib/ops/gemm/shape.h"
 
-#include <algorithm>
-
 #include <fmt/core.h>
-
-#include "lib/ir/instructions.h"
 
 namespace kiln::ops {
 
 using namespace ir;
 
-int GemmShape::slab() const {
-  return family == Family::TensorCore ? std::max(layout.step, kSquareDepth) : layout.step;
-}
-
 WorkArray GemmShape::staged(const Gemv& op) const {
-  return {"staged", family == Family::TensorCore ? op.dtype : DType::F32, slabs() * slab()};
+  return {"staged", family == Family::TensorCore ? op.dtype : DType::F32, slabs() * slab};
 }
 
 // Where x times its scale is rounded to f16, each row is first brought into its range.
@@ -39,7 +31,8 @@ Value GemmBlock::row_factor(Value place) const {
   return rows.alpha(place) * parameters.array(factors.name).load(start_in(factors) + place);
 }
 
-std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv, const Target& target) {
+std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv,
+                                      const Target& target) {
   if (gemv.family == Family::TensorCore) return tensor_core_gemm(op, gemv.layout, target);
   if (gemv.family == Family::Portable) return portable_gemm(op, gemv.layout, target);
   return std::nullopt;
@@ -50,14 +43,16 @@ std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, Arran
                                    const Target& target) {
   multiplying.name = "multiplying";
   multiplying.schedule =
-      fmt::format("rows={} tiles={}x{}x{} band={} splits={} neighbours={} {}", shape.rows, shape.teams,
-                  shape.tiles, shape.layout.tile_channels, shape.layout.band, shape.splits,
-                  shape.neighbours, multiplying.schedule);
+      fmt::format("rows={} slab={} tiles={}x{}x{} band={} splits={} neighbours={}{}", shape.rows,
+                  shape.slab, shape.teams, shape.tiles, shape.layout.tile_channels,
+                  shape.layout.band, shape.splits, shape.neighbours, multiplying.schedule);
   multiplying.threads = shape.threads();
   multiplying.blocks = shape.blocks() * shape.splits;
   multiplying.neighbours = shape.neighbours;
   multiplying.reads = {shape.staged(op)};
-  std::vector stages = {staging_stage(op, shape, arrangement, target), std::move(multiplying)};
+  std::vector stages = {
+      staging_stage(op, shape, arrangement, demand.blocks_of(shape.rows) * shape.rows, target),
+      std::move(multiplying)};
   if (!shape.is_final()) {
     stages.back().writes = {shape.partial_sums()};
     stages.push_back(finishing_stage(op, shape, target));

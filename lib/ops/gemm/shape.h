@@ -28,18 +28,18 @@ struct GemmShape {
   Family family = Family::Portable;
   WeightLayout layout{};
   int rows = 1;
-  int tiles = 1;  ///< Of each team.
+  int slab = layout.step;  ///< The inputs that it takes at once: whole steps.
+  int tiles = 1;           ///< Of each team.
   int teams = 1;
   int splits = 1;
-  int neighbours = 1;  ///< The blocks of rows that run side by side, and share weights in the cache.
+  int neighbours =
+      1;  ///< The blocks of rows that run side by side, and share weights in the cache.
 
   int threads() const { return teams * layout.holders(); }
   int channels() const { return teams * tiles * layout.tile_channels; }
   /// Along N.
   std::int64_t blocks() const { return ceil_div(layout.type.n, channels()); }
-  /// The inputs that a block takes at once.
-  int slab() const;
-  std::int64_t slabs() const { return ceil_div(layout.type.k, slab()); }
+  std::int64_t slabs() const { return ceil_div(layout.type.k, slab); }
   /// Whether the kernel that multiplies also writes y.
   bool is_final() const { return family == Family::TensorCore && splits == 1; }
 
@@ -51,7 +51,9 @@ struct GemmShape {
   static constexpr WorkArray kRowFactors{"row_factors", DType::F32, 1};
   bool has_row_factors(const Gemv& op) const;
   /// `[block of rows][split][row][channel]`, unless `is_final`.
-  WorkArray partial_sums() const { return {"partial_sums", DType::F32, splits * blocks() * channels()}; }
+  WorkArray partial_sums() const {
+    return {"partial_sums", DType::F32, splits * blocks() * channels()};
+  }
 };
 
 /// What one block of a kernel works on.
@@ -91,6 +93,10 @@ struct GemmDemand {
   std::optional<int> rows{};
   std::int64_t row_blocks = 0;
   std::function<Program(const GemmShape&, const GemmStage&)> make_kernel{};
+
+  std::int64_t blocks_of(int block_rows) const {
+    return rows ? row_blocks : ceil_div(size_class, block_rows);
+  }
 };
 
 /// One family's way to multiply many rows.
@@ -113,8 +119,9 @@ std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, Arran
                                    GemmStage multiplying, const GemmDemand& demand,
                                    const Target& target);
 
+/// For so many `rows` in all.
 GemmStage staging_stage(const Gemv& op, const GemmShape& shape, Arrangement arrangement,
-                        const Target& target);
+                        std::int64_t rows, const Target& target);
 /// The rows that are staged for a block of `count`, the last of which is repeated.
 ir::Value staged_rows(const GemmShape& shape, Arrangement arrangement, ir::Value count);
 

@@ -2,6 +2,7 @@
 // with zeros, and in the weights' order. A block has a row, or a part of one.
 
 #include <algorithm>
+#include <bit>
 
 #include <fmt/core.h>
 
@@ -16,13 +17,15 @@ namespace {
 
 using namespace ir;
 
-constexpr int kVectorsAtOnce = 2;
-
 struct StagingSchedule {
   Arrangement arrangement;
   int threads;
   int warp;
+  int team;     // The threads that share a part of a row.
+  int at_once;  // The vectors that each of them has in flight.
   std::int64_t parts;
+
+  int rows() const { return threads / team; }
 };
 
 class StagingWriter {
@@ -51,8 +54,9 @@ class StagingWriter {
  private:
   void prefetch_order() const {
     constexpr int kLineEntries = 32;
-    b_.loop(start_ + b_.thread_index() * kLineEntries, min(end_, op_.weights.k),
-            {.step = schedule_.threads * kLineEntries}, [&](Value k) { block_.weights.order().prefetch(k); });
+    b_.loop(start_ + thread_ * kLineEntries, min(end_, op_.weights.k),
+            {.step = schedule_.team * kLineEntries},
+            [&](Value k) { block_.weights.order().prefetch(k); });
   }
 
   void measure(bool aligned) const {
@@ -90,7 +94,8 @@ class StagingWriter {
     }
     if (rescales_) {
       // Takes the peak to between 2^14 and 2^15.
-      const Value peak = reduce_block("peaks_of_x", peak_.get(), schedule_.threads, schedule_.warp, ir::max);
+      const Value peak =
+          reduce_block("peaks_of_x", peak_.get(), schedule_.threads, schedule_.warp, ir::max);
       const Value power = (reinterpret(peak, Scalar::U32) & 0x7f800000) - (14 << 23);
       boost_.set(reinterpret((254U << 23) - power, Scalar::F32));
       factor = factor * reinterpret(power, Scalar::F32);
@@ -103,9 +108,9 @@ class StagingWriter {
 
   // All of a round's vectors are loaded before any is stored, so that their latencies overlap.
   void copy(bool aligned) const {
-    const int stride = schedule_.threads * lanes_;
-    const int at_once = aligned && share_ > stride ? kVectorsAtOnce : 1;
-    b_.loop(start_ + b_.thread_index() * lanes_, end_, {.step = at_once * stride}, [&](Value first) {
+    const int stride = schedule_.team * lanes_;
+    const int at_once = aligned && share_ > stride ? schedule_.at_once : 1;
+    b_.loop(start_ + thread_ * lanes_, end_, {.step = at_once * stride}, [&](Value first) {
       std::vector<Value> vectors(at_once);
       for (int i = 0; i < at_once; ++i)
         vectors[i] = load(i == 0 ? first : min(first + i * stride, end_ - lanes_), aligned);
@@ -146,7 +151,7 @@ class StagingWriter {
     const Value start = block_.start_in(staged_);
     if (schedule_.arrangement == Arrangement::Rows)
       return start + convert(place_, Scalar::I64) * staged_.cols + position;
-    const int slab = shape_.slab();
+    const int slab = shape_.slab;
     return start + convert(position / slab, Scalar::I64) * (shape_.rows * slab) +
            place_in_shared(position % slab, place_, 8 * slab);
   }
@@ -163,7 +168,9 @@ class StagingWriter {
   int span_ = shape_.layout.fragment_span();
   bool rescales_ = op_.x_scale && staged_.dtype == DType::F16;
 
-  Value place_ = block_.index / schedule_.parts;
+  Value thread_ = b_.thread_index() % schedule_.team;
+  Value place_ =
+      block_.index / schedule_.parts * schedule_.rows() + b_.thread_index() / schedule_.team;
   std::int64_t share_ = round_up(ceil_div(staged_.cols, schedule_.parts), lanes_);
   Value start_ = block_.index % schedule_.parts * share_;
   Value end_ = min(start_ + share_, staged_.cols);
@@ -183,23 +190,30 @@ Value staged_rows(const GemmShape& shape, Arrangement arrangement, Value count) 
 }
 
 GemmStage staging_stage(const Gemv& op, const GemmShape& shape, Arrangement arrangement,
-                        const Target& target) {
+                        std::int64_t rows, const Target& target) {
   const WorkArray staged = shape.staged(op);
   const GpuLimits& gpu = target.gpu();
+  const std::int64_t vectors = staged.row_bytes() / kVectorBytes;
   const bool whole_rows = shape.has_row_factors(op);
-  // For a few rows it is latency that counts. For many, each block that gathers reads all of a row.
-  const bool few = shape.rows <= 32;
-  const bool wide = whole_rows || (op.weights.format.ordered && !few);
-  const int threads = std::min(wide ? 512 : 128, gpu.max_threads_per_block);
+  // Each block that gathers reads all of its row, which for many rows costs more than latency does.
+  const bool wide = whole_rows || (op.weights.format.ordered && rows > 64);
+  const int threads = static_cast<int>(
+      std::bit_floor<unsigned>(std::min(wide ? 512 : 256, gpu.max_threads_per_block)));
+  // Threads take several vectors only once there are enough to fill the device.
+  const auto at_once = static_cast<int>(std::clamp<std::int64_t>(
+      rows * vectors / (gpu.multiprocessors * std::int64_t{gpu.max_threads_per_multiprocessor} / 2),
+      wide ? 2 : 1, 4));
+  const int team = wide ? threads : std::min(threads, at_once == 1 ? 128 : at_once == 2 ? 64 : 32);
   const StagingSchedule schedule{
       arrangement, threads, threads % gpu.warp_size == 0 ? gpu.warp_size : 1,
-      whole_rows ? 1 : ceil_div(staged.row_bytes(), threads * (few ? 1 : kVectorsAtOnce) * kVectorBytes)};
+      team,        at_once, whole_rows ? 1 : ceil_div(vectors, team * at_once)};
   return {.name = "staging",
-          .schedule = fmt::format("rows={} arrangement={} threads={} warp={} parts={}", shape.rows,
-                                  static_cast<int>(arrangement), threads, schedule.warp,
-                                  schedule.parts),
+          .schedule =
+              fmt::format("rows={} slab={} arrangement={} threads={} warp={} team={}x{} parts={}",
+                          shape.rows, shape.slab, static_cast<int>(arrangement), threads,
+                          schedule.warp, team, at_once, schedule.parts),
           .threads = threads,
-          .blocks = shape.rows * schedule.parts,
+          .blocks = ceil_div(shape.rows, schedule.rows()) * schedule.parts,
           .reads_x = true,
           .writes = whole_rows ? std::vector{staged, GemmShape::kRowFactors} : std::vector{staged},
           .write = [=](const GemmBlock& block) { StagingWriter(block, schedule).write(); }};

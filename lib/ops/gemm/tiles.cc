@@ -1,24 +1,28 @@
 #include "lib/ops/gemm/tiles.h"
 
 namespace kiln::ops {
+namespace {
 
 using namespace ir;
 
+// Shows the compiler that it is not negative.
+Value natural(Value index) { return index & (kMaxExtent - 1); }
+
+}  // namespace
+
 TeamTiles::TeamTiles(const GemmBlock& block) : block_(block) {}
 
-Value TeamTiles::first_channel() const { return block_.index % shape_.blocks() * shape_.channels(); }
+Value TeamTiles::first_channel() const {
+  return block_.index % shape_.blocks() * shape_.channels();
+}
 
 Value TeamTiles::channel_in_block(int tile) const {
   return (team_ * shape_.tiles + tile) * shape_.layout.tile_channels + reader_.channel();
 }
 
-void TeamTiles::prefetch(const Operand& turn) const {
-  for (const Step& step : steps_of(turn)) reader_.prefetch(tiles_, step);
-}
-
 void TeamTiles::walk(const Work& work) const {
   // A compiler that cannot see that there is a turn does not pipeline the multiplies.
-  block_.b.loop(((turns_ - 1) & (kMaxExtent - 1)) + 1, [&](Value turn) {
+  block_.b.loop(natural(turns_ - 1) + 1, [&](Value turn) {
     const std::vector<TileWeights> weights = next_.get();
     const std::vector<TileWeights> later = fetch(turn + 1);
     work(turn, weights);
@@ -39,8 +43,8 @@ std::vector<TileReader::Tile> TeamTiles::open_tiles() const {
 // Repeating the last turn, or the last step, spares a branch. Past the end of K, x is 0.
 std::vector<Step> TeamTiles::steps_of(const Operand& turn) const {
   const WeightLayout& layout = shape_.layout;
-  const int count = shape_.slab() / layout.step;
-  const Value first = (first_slab_ + min(turn, turns_ - 1)) * count;
+  const int count = shape_.slab / layout.step;
+  const Value first = natural(first_slab_ + min(turn, turns_ - 1)) * count;
   std::vector<Step> steps(count);
   for (int i = 0; i < count; ++i)
     steps[i] = layout.place_step(i == 0 ? first : min(first + i, layout.steps() - 1));

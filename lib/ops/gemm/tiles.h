@@ -29,7 +29,6 @@ class TeamTiles {
   ir::Value turns() const { return turns_; }
   ir::Value slab_of(ir::Value turn) const { return first_slab_ + turn; }
 
-  void prefetch(const ir::Operand& turn) const;
   void walk(const Work& work) const;
 
  private:

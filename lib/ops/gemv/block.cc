@@ -1,23 +1,28 @@
 #include "lib/ops/gemv/block.h"
 
+#include <algorithm>
+
+#include <fmt/core.h>
+
 namespace kiln::ops {
 namespace {
 
 using namespace ir;
 
-Value first_tile_of(Builder& b, const BlockShape& shape) {
+Value first_tile_of(Value index, const BlockShape& shape) {
   const std::int64_t tiles = shape.layout.tiles();
-  const Value first = b.block_index(Axis::X) * shape.tiles;
+  const Value first = index * shape.tiles;
   return tiles % shape.tiles == 0 ? first : min(first, tiles - shape.tiles);
 }
 
 }  // namespace
 
 GemvBlock::GemvBlock(Builder& builder, const Gemv& gemv, const BlockShape& block_shape,
-                     const Parameters& of_gemv, const BlockRows& block_rows)
+                     const Parameters& of_gemv, const BlockRows& block_rows, Value block_index)
     : Product{builder, gemv, block_shape.family, block_shape.layout, of_gemv, block_rows},
       shape(block_shape),
-      first_tile(first_tile_of(builder, block_shape)) {}
+      index(block_index),
+      first_tile(first_tile_of(index, block_shape)) {}
 
 Value GemvBlock::tile_index(const Operand& tile) const {
   return convert(first_tile + tile, Scalar::I64);
@@ -46,12 +51,23 @@ Array GemvBlock::common_array(const std::string& name, std::int64_t size, bool d
   return b.shared_array(name, Scalar::F32, size);
 }
 
+// Blocks that have the same weights are neighbours in the grid. They run at the same time, and so
+// the memory is read once for all the rows of a size class.
 Program gemv_program(const Gemv& op, const BlockProgram& block) {
-  return block.program("kiln_gemv", [=](Builder& b) {
+  const BlockShape& shape = block.shape;
+  const int neighbours = std::max(shape.size_class / shape.rows, 1);
+  Program program = block.program("kiln_gemv", [=](Builder& b) {
     const Parameters parameters(b, signature_of(op), &block.shape.layout);
-    const AdjacentRows rows(parameters, block.shape.rows, b.block_index(Axis::Y));
-    block.write({b, op, block.shape, parameters, rows});
+    const Value x = b.block_index(Axis::X);
+    const AdjacentRows rows(parameters, block.shape.rows,
+                            b.block_index(Axis::Y) * neighbours + x % neighbours);
+    const auto write = [&] { block.write({b, op, block.shape, parameters, rows, x / neighbours}); };
+    neighbours == 1 ? write() : b.when(rows.count() > 0, write, [&] { rows.await(); });
   });
+  program.geometry.blocks_x *= neighbours;
+  program.geometry.rows_per_block *= neighbours;
+  if (neighbours > 1) program.schedule += fmt::format(" neighbours={}", neighbours);
+  return program;
 }
 
 }  // namespace kiln::ops

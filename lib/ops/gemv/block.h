@@ -18,7 +18,7 @@ namespace kiln::ops {
 /// last one, the last block moves back over its neighbour's tiles, and the epilogue drops both.
 struct GemvBlock : Product {
   GemvBlock(ir::Builder& builder, const Gemv& gemv, const BlockShape& block_shape,
-            const Parameters& of_gemv, const BlockRows& block_rows);
+            const Parameters& of_gemv, const BlockRows& block_rows, ir::Value block_index);
 
   /// The index of one of the block's tiles among all, as an i64.
   ir::Value tile_index(const ir::Operand& tile) const;
@@ -35,6 +35,7 @@ struct GemvBlock : Product {
   const BlockShape& shape;
   ir::Array x = parameters.array("x");
   ir::Array y = parameters.array("y");
+  ir::Value index;  ///< Along N.
   ir::Value first_tile;
 };
 

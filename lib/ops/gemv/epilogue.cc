@@ -39,7 +39,7 @@ void Epilogue::finish(const RowSquares& norm) const {
     for (int i = 0; i < at_once_; ++i) results[i] = compute(first + i * threads, norm);
     for (int i = 0; i < at_once_; ++i) {
       const Value output = first + i * threads;
-      const Value col = b.block_index(Axis::X) * cols_ + output % cols_;
+      const Value col = block_.index * cols_ + output % cols_;
       b.when((output / cols_ < block_.rows.count()) & (col < op.output_cols()), [&] {
         block_.y.store(block_.rows.start_in("y", block_.rows.at(output / cols_)) + col, results[i]);
       });
@@ -71,7 +71,7 @@ Value Epilogue::total(Value row, Value channel) const {
 Value Epilogue::row_of(Value output) const { return min(output / cols_, block_.rows.count() - 1); }
 
 Value Epilogue::column_of(Value output) const {
-  return min(block_.b.block_index(Axis::X) * cols_ + output % cols_, block_.op.output_cols() - 1);
+  return min(block_.index * cols_ + output % cols_, block_.op.output_cols() - 1);
 }
 
 }  // namespace kiln::ops

@@ -19,7 +19,7 @@ void Prologue::write_x_sum() const {
   const std::int64_t length = block_.op.weights.k;
   const std::int64_t share = ceil_div(length, block_.shape.blocks());
   const int rows = block_.shape.rows;
-  const Value first = b.block_index(Axis::X) * share;
+  const Value first = block_.index * share;
   const int threads = block_.shape.threads();
   const int per_row = std::max(threads / rows, 1);
   b.loop(b.thread_index() / per_row, block_.rows.count(), {.step = threads / per_row},

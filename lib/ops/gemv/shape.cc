@@ -60,7 +60,8 @@ std::string_view BlockShape::broken_rule(const Target& target) const {
   if (splits % passes != 0) return "passes must divide the splits";
   const auto* const gpu = std::get_if<GpuLimits>(&target.limits);
   if (gpu != nullptr && !fits(*gpu)) return "the sums must fit in a block's shared memory";
-  if (gpu != nullptr && blocks() > gpu->max_grid[0]) return "the blocks must fit in the grid";
+  if (gpu != nullptr && blocks() * ceil_div(size_class, rows) > gpu->max_grid[0])
+    return "the blocks must fit in the grid";
   return "";
 }
 

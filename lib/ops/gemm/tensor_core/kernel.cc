@@ -1,10 +1,10 @@
 // As in the GEMV, weights go from memory straight to registers, and are the A operand. But each
 // warp has tiles of its own, and all share the slabs of x, which pass through a ring of buffers:
 //
-//     turn t:  await slab t | multiply ... | barrier | copy slab t - 1 + buffers | ... multiply
+//     turn t:   await slab t | multiply | barrier | start to copy slab t - 1 + buffers
 //
-// The barrier comes once the multiplies of turn t - 1 have ended. By then those of turn t have
-// begun, and so the tensor cores do not wait for it.
+// A warpgroup's multiplies run while it decodes the weights of the next ones. So at the barrier,
+// only those of turn t - 1 are sure to have ended.
 
 #include "lib/ir/instructions.h"
 #include "lib/ops/gemm/tensor_core/operands.h"
@@ -27,18 +27,17 @@ class MatrixWriter {
         copy_{buffers_.memory, block.parameters.array(schedule.staged(block.op).name).memory,
               b_.shared_array("signals", Scalar::I64, schedule.buffers).memory,
               schedule.warpgroups && target.has(feature::kBulkCopy)},
-        instruction_(schedule.warpgroups ? shared_instruction(schedule.rows, target) : std::nullopt) {
+        instruction_(schedule.warpgroups ? shared_instruction(schedule.rows, target)
+                                         : std::nullopt) {
     for (const TileReader::Tile& tile : team_.tiles())
       operands_.emplace_back(block, tile, team_.reader().channel());
   }
 
   void write() const {
-    for (int turn = 1; turn <= std::max(schedule_.prefetch, schedule_.lead); ++turn) team_.prefetch(turn);
     for (int i = 0; i < schedule_.tiles * batches_; ++i)
       sums_.store(i * kBatchSums, b_.constant({Scalar::F32, kBatchSums}, 0));
     prepare_signals(b_, copy_);
     b_.barrier();
-    if (schedule_.hook & 2) b_.start_dependents(); // HOOK
     block_.rows.await();
     b_.loop(min(team_.turns(), schedule_.buffers), [&](Value turn) { request_x(turn); });
     team_.walk([&](Value turn, std::span<const TileWeights> weights) { take_turn(turn, weights); });
@@ -47,51 +46,48 @@ class MatrixWriter {
   }
 
  private:
+  using Fragment = std::function<Value(int k, int tile)>;
+
   void request_x(Value turn) const {
     const Value buffer = turn % schedule_.buffers;
     const Value from = block_.start_in(schedule_.staged(block_.op)) +
                        convert(team_.slab_of(turn), Scalar::I64) * slab_size_;
     start_copy(copy_, buffer * slab_size_, from,
-               staged_rows(schedule_, schedule_.arrangement(), block_.rows.count()) * slab_, buffer);
+               staged_rows(schedule_, schedule_.arrangement(), block_.rows.count()) * slab_,
+               buffer);
   }
 
   void take_turn(Value turn, std::span<const TileWeights> weights) const {
     const int step = schedule_.layout.step;
     const Value buffer = turn % schedule_.buffers;
-    if (schedule_.prefetch > 0) team_.prefetch(turn + (1 + schedule_.prefetch));
-    await_copy(copy_, buffer, turn / schedule_.buffers);
     const auto fragment = [&](int k, int tile) {
       return operands_[tile].fragment(weights[k / step * schedule_.tiles + tile], k % step);
     };
-    if (!instruction_) {
-      reuse_buffer(turn);
-      return multiply_by_warps(buffer * slab_size_, fragment);
-    }
-    const Multiply multiply{*instruction_, buffers_.memory, sums_.memory, 8 * slab_};
-    int started = 0;
-    for (int k = 0; k < slab_; k += kWarpMatrix.k) {
-      for (int tile = 0; tile < schedule_.tiles; ++tile) {
-        start_multiply(multiply, fragment(k, tile),
-                       buffer * slab_size_ + place_in_shared(k, 0, multiply.pitch),
-                       tile * batches_ * kBatchSums);
-        await_multiplies(b_, schedule_.pending);
-        // With a branch any earlier, ptxas would make each multiply wait for the one before.
-        if (started++ == schedule_.pending && !(schedule_.hook & 1)) reuse_buffer(turn);
-      }
-    }
- if (schedule_.hook & 1) reuse_buffer(turn); // HOOK
+    await_copy(copy_, buffer, turn / schedule_.buffers);
+    instruction_ ? multiply_by_warpgroups(buffer * slab_size_, fragment)
+                 : multiply_by_warps(buffer * slab_size_, fragment);
+    if (ceil_div(schedule_.slabs(), schedule_.splits) <= schedule_.buffers) return;
+    // With a branch among the multiplies, ptxas may make each wait for the one before.
+    const Value later = turn + (schedule_.buffers - 1);
+    b_.when((turn > 0) & (later < team_.turns()), [&] {
+      b_.barrier();
+      request_x(later);
+    });
   }
 
-  // That of the turn before.
-  void reuse_buffer(Value turn) const {
-    if (ceil_div(schedule_.slabs(), schedule_.splits) <= schedule_.buffers) return;
-    const Value later = turn + (schedule_.buffers - 1);
-    b_.barrier();
-    b_.when((turn > 0) & (later < team_.turns()), [&] { request_x(later); });
+  void multiply_by_warpgroups(Value start, const Fragment& fragment) const {
+    const Multiply multiply{*instruction_, buffers_.memory, sums_.memory, 8 * slab_};
+    for (int k = 0; k < slab_; k += kWarpMatrix.k) {
+      for (int tile = 0; tile < schedule_.tiles; ++tile) {
+        start_multiply(multiply, fragment(k, tile), start + place_in_shared(k, 0, multiply.pitch),
+                       tile * batches_ * kBatchSums);
+        await_multiplies(b_, kPendingMultiplies);
+      }
+    }
   }
 
   // A vector of x holds a thread's B operands of two instructions.
-  void multiply_by_warps(Value start, const std::function<Value(int k, int tile)>& fragment) const {
+  void multiply_by_warps(Value start, const Fragment& fragment) const {
     const Type half_vector(scalar_of(block_.op.dtype), 4);
     for (int k = 0; k < slab_; k += 2 * kWarpMatrix.k) {
       std::vector<Value> a;
@@ -103,20 +99,24 @@ class MatrixWriter {
         const Value x = bitcast(buffers_.load(own + batch * 8 * slab_, 8), {Scalar::U32, 4});
         for (int i = 0; i < 2 * schedule_.tiles; ++i) {
           const int index = (i / 2 * batches_ + batch) * kBatchSums;
-          sums_.store(index, matrix_multiply(kM16N8K16, a[i], bitcast(slice(x, i % 2 * 2, 2), half_vector),
-                                             sums_.load(index, kBatchSums)));
+          sums_.store(index,
+                      matrix_multiply(kM16N8K16, a[i], bitcast(slice(x, i % 2 * 2, 2), half_vector),
+                                      sums_.load(index, kBatchSums)));
         }
       }
     }
   }
 
   // Thread 4g + q has channels 2g and 2g + 1 of each tile, in rows 2q and 2q + 1 of each batch.
-  void for_each_pair(int batch, const std::function<void(Value place, Value channel, Value sums)>& put) const {
+  void for_each_pair(int batch,
+                     const std::function<void(Value place, Value channel, Value sums)>& put) const {
     for (int tile = 0; tile < schedule_.tiles; ++tile) {
       const int first = (tile * batches_ + batch) * kBatchSums;
       for (int row = 0; row < 2; ++row) {
-        const Value sums = concat(std::vector{sums_.load(first + row), sums_.load(first + 2 + row)});
-        put(2 * q_ + (batch * 8 + row), team_.channel_in_block(tile), sums * operands_[tile].factors());
+        const Value sums =
+            concat(std::vector{sums_.load(first + row), sums_.load(first + 2 + row)});
+        put(2 * q_ + (batch * 8 + row), team_.channel_in_block(tile),
+            sums * operands_[tile].factors());
       }
     }
   }
@@ -126,7 +126,8 @@ class MatrixWriter {
     for (int batch = 0; batch < batches_; ++batch) {
       b_.when(batch * 8 < block_.rows.count(), [&] {
         for_each_pair(batch, [&](Value place, Value channel, Value sums) {
-          partial.store(block_.sum_index(team_.split(), place, team_.first_channel() + channel), sums);
+          partial.store(block_.sum_index(team_.split(), place, team_.first_channel() + channel),
+                        sums);
         });
       });
     }
@@ -134,7 +135,9 @@ class MatrixWriter {
 
   // Through shared memory, so that y is written in whole lines, and by a loop.
   void finish() const {
-    const auto index = [&](Value place, Value channel) { return (place * schedule_.sums_pitch() + channel) * 2; };
+    const auto index = [&](Value place, Value channel) {
+      return (place * schedule_.sums_pitch() + channel) * 2;
+    };
     b_.barrier();
     for (int batch = 0; batch < batches_; ++batch) {
       for_each_pair(batch, [&](Value place, Value channel, Value sums) {
@@ -142,25 +145,27 @@ class MatrixWriter {
       });
     }
     b_.barrier();
-    write_y(block_, schedule_.threads(),
-            {b_.constant(Scalar::I32, 0), schedule_.rows, team_.first_channel(), schedule_.channels()},
-            [&](Value place, Value channel, int lanes) {
-              const Value words = b_.emit(Op::Load, {Scalar::U32, lanes}, {index(place, channel)},
-                                          Access{buffers_.memory});
-              return reinterpret(words, Scalar::F32);
-            });
+    write_y(
+        block_, schedule_.threads(),
+        {b_.constant(Scalar::I32, 0), schedule_.rows, team_.first_channel(), schedule_.channels()},
+        [&](Value place, Value channel, int lanes) {
+          const Value words = b_.emit(Op::Load, {Scalar::U32, lanes}, {index(place, channel)},
+                                      Access{buffers_.memory});
+          return reinterpret(words, Scalar::F32);
+        });
   }
 
   const GemmBlock& block_;
   const MatrixSchedule& schedule_;
   Builder& b_ = block_.b;
-  int slab_ = schedule_.slab();
+  int slab_ = schedule_.slab;
   int slab_size_ = schedule_.rows * slab_;
   int batches_ = schedule_.rows / 8;
   TeamTiles team_{block_};
   Value g_ = team_.reader().lane() / 4;
   Value q_ = team_.reader().lane() % 4;
-  Array buffers_ = b_.dynamic_array("buffers", Scalar::U16, schedule_.shared_bytes() / 2, kSquareBytes);
+  Array buffers_ =
+      b_.dynamic_array("buffers", Scalar::U16, schedule_.shared_bytes() / 2, kSquareBytes);
   Array sums_ = b_.private_array("sums", Scalar::F32, schedule_.tiles* batches_* kBatchSums);
   Copy copy_;
   std::optional<MatrixRef> instruction_;
@@ -169,7 +174,8 @@ class MatrixWriter {
 
 }  // namespace
 
-void write_matrix_gemm(const GemmBlock& block, const MatrixSchedule& schedule, const Target& target) {
+void write_matrix_gemm(const GemmBlock& block, const MatrixSchedule& schedule,
+                       const Target& target) {
   MatrixWriter(block, schedule, target).write();
 }
 
