@@ -118,6 +118,18 @@ Case draw_gemv() {
   return test;
 }
 
+Case draw_gemm() {
+  Case test = draw_gemv();
+  Gemv op = std::get<Gemv>(test.op);
+  if (one_in(2))
+    op.weights.format = WeightFormat::named(pick<std::string>(
+        {"q2_k", "q3_k", "q5_k", "iq4_xs", "mxfp4", "nvfp4", "mxfp8", "q5_1", "bf16"}));
+  if (op.activation && op.activation->name() == "fatrelu_and_mul") test.parameters.clear();
+  test.op = Gemm{op};
+  test.rows = between(65, 128);
+  return test;
+}
+
 Case draw_dequantize() {
   return {.name = "", .op = Dequantize{std::get<Gemv>(draw_gemv().op), draw_dtype()}};
 }
@@ -139,13 +151,14 @@ void keeps_the_promises(const Device& device, Case test) {
 }
 
 // A random walk from the default choices, over those that Kiln accepts.
-Choices draw_choices(const Gemv& op, const Target& target, CompileOptions options) {
+Choices draw_choices(const Operation& op, const Target& target, CompileOptions options) {
   std::vector<std::string> fields;
   const Choices defaults = schedule(op, target, options).back().choices;
   for (const auto& [name, value] : defaults) fields.push_back(name);
   for (int step = 0; step < 40; ++step) {
     CompileOptions next = options;
-    next.choices[pick(fields)] = pick<std::int64_t>({0, 1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64});
+    next.choices[pick(fields)] =
+        pick<std::int64_t>({0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 48, 64, 96, 128, 256});
     if (supports(op, target, next)) options = next;
   }
   return options.choices;
@@ -162,6 +175,18 @@ void any_schedule_gives_the_same_bits(const Device& device, const Case& test) {
   const GemvKernel kernel(device, op, options);
   RC_LOG() << kernel.info().back().name << "; " << kernel.info().back().schedule;
   Baseline(device, op, *options.family, options.max_rows).check(kernel);
+}
+
+void any_gemm_schedule_agrees(const Device& device, const Case& test) {
+  Gemm op = std::get<Gemm>(test.op);
+  op.weights.n *= between(1, 8);
+  op.weights.k *= between(1, 6);
+  CompileOptions options{.max_rows = test.rows, .overlap = one_in(2)};
+  for (int walk = 0; walk < 4; ++walk) options.choices = draw_choices(op, device.target(), options);
+  const OpKernel kernel(device, op, options);
+  RC_LOG() << kernel.info().back().name << "; "
+           << schedule(op, device.target(), options).back().text;
+  Baseline(device, op, kernel.info().back().family, test.rows).check(kernel);
 }
 
 class Property : public test::OnDevice {
@@ -188,6 +213,15 @@ TEST_P(Property, AnyLegalScheduleAgreesWithTheDefaultAndFloat64) {
   check(draw_gemv, 24, any_schedule_gives_the_same_bits);
 }
 
+class GemmProperty : public Property {};
+
+TEST_P(GemmProperty, AnyGemmKeepsThePromises) { check(draw_gemm, 12); }
+TEST_P(GemmProperty, AnyLegalScheduleAgreesWithTheDefaultAndFloat64) {
+  check(draw_gemm, 12, any_gemm_schedule_agrees);
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, GemmProperty, testing::Values("sim:h100", "sim:l4", "cuda:0"),
+                         test::spec_name);
 INSTANTIATE_TEST_SUITE_P(Devices, Property, testing::Values("cpu", "sim:h100", "cuda:0"),
                          test::spec_name);
 

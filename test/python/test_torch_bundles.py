@@ -52,3 +52,15 @@ def test_a_bundle_serves_the_layers_own_options_or_those_given(tmp_path, own, gi
     for options in [given] if given else [own, {}]:
         model = quantised(**options, bundle=bundle, allow_compiling=False)
         assert origins(model) == {kiln.Origin.BUNDLE}
+
+
+def test_a_bundle_without_a_gemm_serves_long_prompts(tmp_path):
+    weights = kiln.Weights.quantize(torch.randn(32, 128).numpy())
+    op = kiln.Gemv(weights.type, kiln.DType.F32, activation="swiglu")
+    as_released = [op, kiln.Dequantize(op, op.dtype), kiln.Activation("swiglu", 32, op.dtype)]
+    kiln.compile_bundle(as_released, kiln.Target.host()).save(tmp_path / "bundle")
+    options = Options(bundle=tmp_path / "bundle", allow_compiling=False)
+    x = torch.randn(70, 128)
+    gate, up = (x @ torch.from_numpy(weights.dequantize()).T).chunk(2, -1)
+    y = kiln.torch.Linear(weights, activation="swiglu", options=options)(x)
+    torch.testing.assert_close(y, torch.nn.functional.silu(gate) * up, rtol=1e-4, atol=1e-3)

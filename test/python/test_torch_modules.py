@@ -48,20 +48,19 @@ def test_a_layer_moves_and_takes_any_rows(device, dtype):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_long_prompts_take_the_gemm_unless_they_must_be_invariant(device):
+def test_long_prompts_take_kilns_gemm_unless_they_must_be_invariant(device):
     def run(options, x):
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
             y = Linear(WEIGHTS, BIAS, activation="swiglu", options=options, device=device)(x)
         assert relative_error(y, swiglu(expected(x))) <= 1e-5
-        return y, any(event.name == "aten::linear" for event in profile.events())
+        assert all(event.name != "aten::linear" for event in profile.events())
+        return y
 
     x = randn(200, 160).to(device)
-    few, used_gemm = run(Options(), x[:64])
-    assert not used_gemm
-    assert run(Options(), x[:65])[1]
-    many, used_gemm = run(Options(batch_invariant=True), x)
-    assert not used_gemm
-    assert torch.equal(many[:64], few)
+    run(Options(), x)
+    many = run(Options(batch_invariant=True), x)
+    assert torch.equal(many[:8], run(Options(), x[:8]))
+    assert torch.equal(many[:100], run(Options(gemv_rows=100), x[:100]))
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -18,6 +18,7 @@ inline std::vector<conformance::Case> covering_cases() {
         "gemv/int4_g32/f16/m3_n1_k77_add_norm_*", "gemv/fp8_g128/bf16/m3_*",
         "gemv/table1_*/f16/m1_*", "gemv/int4_g128_zp/f16/*_int8x_*", "norm/bf16/m1_c4096_*",
         "norm/bf16/m19_*", "route/sigmoid/f32/m4_e256_*", "experts/fp4_*/m3_*",
+        "gemm/int4_g32/bf16/m21_*", "experts/int4_g128/f16/m24_*gemm*",
         "expert-gemv/int4_g128/f16/m1_*", "dequantize/int4_g128/f16/n40_k256_for_f16"}) {
     cases.push_back(conformance::cases(glob).at(0));
   }

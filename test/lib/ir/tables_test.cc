@@ -31,10 +31,10 @@ TEST(MatrixTable, EachElementIsInOneLaneOfOneThread) {
         const auto [row, column] = place(i % matrix.threads, i / matrix.threads);
         if (row < rows && column < columns) seen.emplace(row, column);
       }
-      EXPECT_EQ(seen.size(), rows * columns) << matrix.name;
+      EXPECT_EQ(seen.size(), rows * columns) << matrix.m << " x " << matrix.n;
     };
     expect_covered(matrix.a, matrix.m, matrix.k);
-    expect_covered(matrix.b, matrix.k, matrix.n);
+    if (matrix.b != nullptr) expect_covered(matrix.b, matrix.k, matrix.n);
     expect_covered(matrix.c, matrix.m, matrix.n);
   }
 }
