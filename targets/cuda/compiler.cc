@@ -1,4 +1,5 @@
 #include "lib/codegen/c_printer.h"
+#include "lib/ir/passes.h"
 #include "lib/support/error.h"
 #include "runtime/device/backend.h"
 #include "targets/cuda/backend.h"
@@ -19,12 +20,21 @@ class CudaCompiler final : public runtime::Compiler {
            target.gpu().warp_size, target.arch_name(), real.gpu().warp_size);
     }
     for (const std::string_view name :
-         {feature::kBF16, feature::kMatrix16x8x16, feature::kDependentLaunch, feature::kAsyncCopy, feature::kBulkCopy, feature::kWarpgroupMatrix}) {
+         {feature::kBF16, feature::kMatrix16x8x16, feature::kDependentLaunch}) {
       if (!real.has(name)) runtime::refuse_feature(target, name);
     }
   }
 
-  std::string source(const ir::Kernel& kernel, const Target& /*target*/) const override {
+  std::string source(const ir::Kernel& kernel, const Target& target) const override {
+    // A description that was edited to another architecture may still have these. Only a kernel
+    // that uses one is refused.
+    Target real = target;
+    const Target known = for_architecture(std::get<CudaArch>(target.arch).compute_capability);
+    for (const std::string_view name :
+         {feature::kAsyncCopy, feature::kBulkCopy, feature::kWarpgroupMatrix}) {
+      if (!known.has(name)) real.features.erase(std::string(name));
+    }
+    if (real.features != target.features) ir::verify(kernel, real);
     return codegen::print_c(kernel, dialect());
   }
 

@@ -23,7 +23,7 @@ TEST(Cases, HaveUniqueNames) {
 
 TEST(Cases, AreFilteredByGlob) {
   EXPECT_EQ(cases("gemv/int4_g128/f16/m3_n40_k256").size(), 1);
-  EXPECT_EQ(cases("gemv*").size() + cases("[!g]*").size(), cases().size());
+  EXPECT_EQ(cases("gem*").size() + cases("[!g]*").size(), cases().size());
   EXPECT_TRUE(cases("gemv").empty());
 }
 

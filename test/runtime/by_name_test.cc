@@ -30,7 +30,7 @@ TEST(ByName, AFieldThatIsLeftOutHasItsDefault) {
 TEST(ByName, JsonThatMeansNothingIsRefusedByItsPlace) {
   for (
       const auto& [json, cause] : std::vector<std::pair<std::string, std::string>>{
-          {R"({"kind": "gemm"})", "must be one of activation, gemv"},
+          {R"({"kind": "conv"})", "must be one of activation, gemv"},
           {R"({"cols": 8})", "lacks 'kind'"},
           {R"({"kind": "activation"})", "cols is 0"},
           {R"({"kind": "activation", "cols": 8, "biass": true})", "unknown key 'biass'"},

@@ -119,8 +119,11 @@ TEST(Description, ABuiltInHasItsOwnSizeAndTheRestOfItsArchitecture) {
 
 TEST(Description, CudaFeaturesGrowWithTheArchitecture) {
   EXPECT_THAT(target_for("cuda:sm_75").features, UnorderedElementsAre("fma", "f16", "dot_product"));
-  EXPECT_THAT(target_for("cuda:sm_87").features,
-              UnorderedElementsAre("fma", "f16", "dot_product", "bf16", "matrix_16x8x16"));
+  EXPECT_THAT(
+      target_for("cuda:sm_87").features,
+      UnorderedElementsAre("fma", "f16", "dot_product", "bf16", "matrix_16x8x16", "async_copy"));
+  EXPECT_TRUE(target_for("cuda:sm_90").has(feature::kWarpgroupMatrix));
+  EXPECT_FALSE(target_for("cuda:sm_100").has(feature::kWarpgroupMatrix));
   EXPECT_TRUE(target_for("cuda:sm_89").has(feature::kFp8));
   EXPECT_FALSE(target_for("cuda:sm_89").has(feature::kDependentLaunch));
   EXPECT_TRUE(target_for("cuda:sm_90").has(feature::kDependentLaunch));

@@ -52,7 +52,8 @@ TEST_F(ExpertCommands, ExportTheLayerAndItsShards) {
   std::vector<std::string> names =
       json_of(exporting + "--top-k 2 --ranks 1,2 -o b").at("operations");
   std::erase_if(names, [](const std::string& name) { return !name.starts_with("experts"); });
-  EXPECT_THAT(names, testing::SizeIs(2));
+  EXPECT_THAT(names, testing::SizeIs(4));
+  EXPECT_THAT(names, Contains(HasSubstr(" gemm ")).Times(2));
   EXPECT_THAT(names, Contains(HasSubstr("global_experts=2")));
   EXPECT_THAT(run(exporting + "-o c").err, HasSubstr("give --top-k"));
 }

@@ -92,8 +92,8 @@ void add_operands(const Command& command, RunAnyOptions& options) {
 
 void declare_run(const Command& group) {
   declare_run_gemv(add_kind(group, Gemv{}), /*is_gemm=*/false);
-  declare_run_gemv(add_kind(group, Gemm{}), /*is_gemm=*/true);
   declare_run_activation(add_kind(group, Activation{}));
+  declare_run_gemv(add_kind(group, Gemm{}), /*is_gemm=*/true);
   declare_run_experts(add_kind(group, Experts{}));
   for (const Operation& op : kinds_with_derived_options()) {
     if (std::holds_alternative<Experts>(op)) continue;

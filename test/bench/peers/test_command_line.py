@@ -57,7 +57,7 @@ class CommandLineTest(unittest.TestCase):
 
     def test_run_refuses_bad_arguments(self):
         for message, arguments in {
-            "no suite or case 'gemm'; use gemv": ["--only", "gemm"],
+            "no suite or case 'conv'; use gemv": ["--only", "conv"],
             r"has 3 rows; use some of \[1, 4, 8\]": ["--only", "int8", "--rows", "3"],
             "cannot load absent.so": ["--peers", "absent.so"],
             "does not export kiln_peer": ["--peers", Path(KILN).with_name("libkiln.so.0")],

@@ -94,7 +94,7 @@ def _product(suite: str, weights: WeightType, rows: tuple[int, ...]) -> GemvWork
 
 
 WORKLOADS: tuple[Workload, ...] = (
-    *(_product("gemv", weights, (1, 4, 8, 16)) for weights in _LLAMA_8B_LAYER),
+    *(_product("gemv", weights, (1, 4, 8, 16, 32, 64)) for weights in _LLAMA_8B_LAYER),
     *(_product("gemm", weights, (32, 64, 128, 256, 1024, 4096)) for weights in _LLAMA_8B_LAYER),
     *(_product("gemv", weights, (1, 4, 8, 16)) for weights in _LLAMA_70B_FEED_FORWARD),
     _product("int8", WeightType(28672, 4096, bits=8, group=PER_CHANNEL), (1, 4, 8)),

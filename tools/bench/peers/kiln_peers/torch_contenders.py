@@ -26,12 +26,13 @@ class Tinygemm(Contender):
     """PyTorch's int4 kernel."""
 
     INNER_K_TILES = 8
+    MOST_ROWS = 64  # Its time grows with each 8, and more would only lengthen the run.
 
     def __init__(self) -> None:
         super().__init__(Entrant("tinygemm bf16", Role.PEER), "bf16")
 
     def supports(self, weight_type: WeightType, rows: int) -> bool:
-        return weight_type.bits == 4 and weight_type.group != PER_CHANNEL
+        return weight_type.bits == 4 and weight_type.group != PER_CHANNEL and rows <= self.MOST_ROWS
 
     def pack(self, weights: Weights) -> Packed:
         high_half_first = weights.codes << 4 | weights.codes >> 4
