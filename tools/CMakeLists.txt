@@ -1,5 +1,6 @@
 add_subdirectory(glog)
 add_subdirectory(conformance)
+add_subdirectory(decoder)
 add_subdirectory(bench)
 add_subdirectory(opencl)
 
@@ -15,5 +16,5 @@ target_compile_definitions(kiln_program PRIVATE KILN_VERSION="${PROJECT_VERSION}
 # The shared library comes before the archive, so that the archive supplies only what it hides.
 # CMake would move it behind any later library that depends on it.
 target_link_libraries(kiln_program PRIVATE
-  Kiln::glog kiln_benchmark kiln_conformance kiln kiln_lib_archive
+  Kiln::glog kiln_benchmark kiln_conformance kiln_decoder kiln kiln_lib_archive
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

@@ -40,6 +40,8 @@ struct OperandInfo {
   std::string_view alias{};  ///< A further name of its option in `kiln run`.
   OperandKind kind = OperandKind::Input;
   float value = 0;  ///< The default of a number.
+  /// An output that a launch also reads, and writes only a part of. It is aligned to 16 bytes.
+  bool is_cache = false;
 };
 
 KILN_API std::vector<OperandInfo> operands_of(const Operation& op);

@@ -12,6 +12,7 @@
 #include "kiln/error.h"
 #include "kiln/expr.h"
 #include "kiln/formula.h"
+#include "kiln/graph.h"
 #include "kiln/ir.h"
 #include "kiln/kernel.h"
 #include "kiln/load_plugin.h"

@@ -10,6 +10,8 @@
 #include <variant>
 
 #include "kiln/ops/activation.h"
+#include "kiln/ops/argmax.h"
+#include "kiln/ops/attention.h"
 #include "kiln/ops/dequantize.h"
 #include "kiln/ops/embedding.h"
 #include "kiln/ops/experts.h"
@@ -20,7 +22,7 @@
 namespace kiln {
 
 /// Later releases add alternatives, so give every visitor a catch-all.
-using Operation =
-    std::variant<Activation, Gemv, Dequantize, Norm, Route, Experts, ExpertGemv, Embedding, Gemm>;
+using Operation = std::variant<Activation, Gemv, Dequantize, Norm, Route, Experts, ExpertGemv,
+                               Embedding, Gemm, Attention, Argmax>;
 
 }  // namespace kiln

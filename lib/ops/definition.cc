@@ -41,7 +41,10 @@ void validate_field(const Field& field) {
   std::visit(
       Overloaded{extent, [](bool*) {}, [](Formula*) {}, [](std::optional<Formula>*) {},
                  [&](DType* dtype) { validate_dtype(field.name, *dtype); },
-                 [&](OtherDType dtype) { validate_dtype(field.name, dtype.get()); },
+                 [&](OtherDType dtype) {
+                   if (!dtype.may_be_fp8 || dtype.get() != DType::F8E4M3)
+                     validate_dtype(field.name, dtype.get());
+                 },
                  [](Rounding* how) { require_known("Rounding", *how, Rounding::Stepwise); },
                  [](std::optional<Quantization>* how) {
                    if (*how) validate_quantization(**how);

@@ -23,6 +23,7 @@ namespace kiln::ops {
 struct OtherDType {
   std::optional<DType>* value;
   const DType* usual;
+  bool may_be_fp8 = false;
 
   DType get() const { return value->value_or(*usual); }
 };
@@ -70,6 +71,8 @@ Definition<Norm> definition_of(const Norm& op);
 Definition<Route> definition_of(const Route& op);
 Definition<Experts> definition_of(const Experts& op);
 Definition<ExpertGemv> definition_of(const ExpertGemv& op);
+Definition<Attention> definition_of(const Attention& op);
+Definition<Argmax> definition_of(const Argmax& op);
 
 /// One of each kind, with its defaults.
 std::vector<Operation> every_kind();

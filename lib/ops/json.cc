@@ -15,6 +15,8 @@ using ops::kScores;
 
 constexpr Names<DType, 3> kDTypes = {
     {{"f32", DType::F32}, {"f16", DType::F16}, {"bf16", DType::BF16}}};
+constexpr Names<DType, 4> kCacheDTypes = {
+    {{"f32", DType::F32}, {"f16", DType::F16}, {"bf16", DType::BF16}, {"f8e4m3", DType::F8E4M3}}};
 constexpr Names<DType, 7> kScaleDTypes = {{{"f32", DType::F32},
                                            {"f16", DType::F16},
                                            {"bf16", DType::BF16},
@@ -198,7 +200,10 @@ void ops::read_field(const JsonNode& node, const ops::Field& field) {
   std::visit(Overloaded{read_gemv, [&](bool* set) { *set = node.flag(); },
                         [&](std::int64_t* value) { *value = node.integer(); },
                         [&](DType* dtype) { *dtype = node.one_of(kDTypes); },
-                        [&](ops::OtherDType dtype) { *dtype.value = node.one_of(kDTypes); },
+                        [&](ops::OtherDType dtype) {
+                          *dtype.value =
+                              dtype.may_be_fp8 ? node.one_of(kCacheDTypes) : node.one_of(kDTypes);
+                        },
                         [&](Rounding* how) { *how = node.one_of(kRoundings); },
                         [&](Formula* formula) { *formula = read_formula(node); },
                         [&](std::optional<Formula>* formula) { *formula = read_formula(node); },

@@ -39,7 +39,9 @@ struct Scratch {
   std::int64_t extra_bytes = 0;
 
   /// It leaves the next array aligned.
-  std::int64_t size(std::int64_t rows) const { return round_up(rows * bytes_per_row + extra_bytes, 16); }
+  std::int64_t size(std::int64_t rows) const {
+    return round_up(rows * bytes_per_row + extra_bytes, 16);
+  }
 };
 
 /// A scheduled kernel. Its IR is built only on demand, since the cache may already hold its code.
@@ -59,6 +61,13 @@ struct Program {
   bool may_compile = true;
   Tuning tuning = Tuning::None;
 };
+
+/// The threads of a block that has shuffles but no barrier.
+inline int warp_or_thread(const Target& target) {
+  const bool has_warps =
+      target.is_gpu() && target.gpu().warp_size <= target.gpu().max_threads_per_block;
+  return has_warps ? target.gpu().warp_size : 1;
+}
 
 /// Those of all `stages`, in order.
 std::string schedule_of(std::span<const Program> stages);

@@ -77,6 +77,16 @@ class Module {
   virtual void launch(const Launch& launch) const = 0;
 };
 
+struct RecordedLaunch {
+  std::shared_ptr<const Module> module;
+  std::int64_t blocks_x;
+  std::int64_t blocks_y;
+  std::vector<Argument> arguments;
+  bool overlap;
+
+  Launch on(StreamHandle stream) const { return {blocks_x, blocks_y, arguments, stream, overlap}; }
+};
+
 /// An open device. It outlives its modules and its memory.
 class Driver {
  public:
@@ -105,6 +115,9 @@ class Driver {
 
   /// Returns a function that runs what `enqueue` launches and gives its time in microseconds.
   virtual std::function<double()> record(std::function<void(StreamHandle)> enqueue) = 0;
+
+  /// Returns a function that runs `launches`, which outlive it. By default it launches each.
+  virtual std::function<void(StreamHandle)> prepare(std::span<const RecordedLaunch> launches);
 
   // The rest serves the methods of `Device` of the same names. The defaults suit a device with one
   // queue: they wait for it, and go through `read` and `write`. No `size` is 0.

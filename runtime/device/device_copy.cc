@@ -4,6 +4,7 @@
 
 #include "lib/support/error.h"
 #include "runtime/device/backend.h"
+#include "runtime/kernel/recording.h"
 
 namespace kiln {
 namespace {
@@ -25,6 +26,7 @@ void Device::copy_async(void* destination, const void* source, std::size_t size,
   require_memory("destination", destination, size);
   require_memory("source", source, size);
   require_known("CopyKind", kind, CopyKind::DeviceToDevice);
+  runtime::refuse_while_recording("a copy");
   driver_->copy_async(destination, source, size, kind, stream);
 }
 
@@ -39,6 +41,7 @@ void Device::copy_from_async(const Device& peer, void* destination, const void* 
   if (size == 0) return;
   require_memory("destination", destination, size);
   require_memory("source", source, size);
+  runtime::refuse_while_recording("a copy");
   driver_->copy_from_async(*peer.driver_, destination, source, size, stream);
 }
 
@@ -46,6 +49,7 @@ void Device::fill_async(void* destination, std::byte value, std::size_t size,
                         StreamHandle stream) const {
   if (size == 0) return;
   require_memory("destination", destination, size);
+  runtime::refuse_while_recording("a fill");
   driver_->fill_async(destination, value, size, stream);
 }
 

@@ -17,6 +17,12 @@ constexpr std::size_t kStagingBytes = std::size_t{4} << 20;
 
 }  // namespace
 
+std::function<void(StreamHandle)> Driver::prepare(std::span<const RecordedLaunch> launches) {
+  return [launches](StreamHandle stream) {
+    for (const RecordedLaunch& each : launches) each.module->launch(each.on(stream));
+  };
+}
+
 DeviceProperties Driver::properties() { return {.model = target().device_name}; }
 
 void Driver::make_current() {

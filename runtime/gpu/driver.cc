@@ -104,6 +104,10 @@ class GpuDriver final : public Driver {
     return record_graph(gpu_, enqueue);
   }
 
+  std::function<void(StreamHandle)> prepare(std::span<const RecordedLaunch> launches) override {
+    return make_graph(gpu_, Driver::prepare(launches));
+  }
+
  private:
   enum class Use { Enqueue, Wait };
 

@@ -102,6 +102,9 @@ DeviceProperties query_properties(Gpu& gpu, const Target& target);
 /// Captures what `enqueue` launches as a graph. The result replays it between two events, and
 /// returns the microseconds between them.
 std::function<double()> record_graph(Gpu& gpu, const std::function<void(StreamHandle)>& enqueue);
+/// Captures what `enqueue` launches, and returns a function that launches the graph.
+std::function<void(StreamHandle)> make_graph(Gpu& gpu,
+                                             const std::function<void(StreamHandle)>& enqueue);
 
 /// The driver of a CUDA or HIP device.
 std::shared_ptr<Driver> make_driver(Gpu& gpu);

@@ -37,7 +37,7 @@ CompiledProgram compile(const ops::Program& program, const Target& target);
 
 struct LoadedProgram {
   KernelInfo info;
-  std::unique_ptr<Module> module;
+  std::shared_ptr<const Module> module;
 };
 
 /// `get_code` stands in for `compile`, if it is given.

@@ -145,7 +145,7 @@ Argument ArgumentReader::read_tensor(const void* args, int operand, const Slice&
     require(data == nullptr, "{0} is given, but the kernel was compiled without {0}", info.name);
     return {};
   }
-  check_pointer(info.name, data, tensor.element_size);
+  check_pointer(info.name, data, info.is_cache ? 16 : tensor.element_size);
   const bool sliced = info.rows == kEachRow;
   const std::int64_t rows = sliced ? slice.rows : info.rows;
   const std::int64_t stride = stride_of(args, operand);

@@ -9,6 +9,7 @@
 #include "lib/support/overloaded.h"
 #include "runtime/jit/jit.h"
 #include "runtime/kernel/arguments.h"
+#include "runtime/kernel/recording.h"
 
 namespace kiln {
 namespace {
@@ -81,7 +82,8 @@ void IrKernel::launch(const Grid& grid, std::span<const KernelArgument> argument
   Arguments list;
   std::ranges::transform(arguments, parameters, list.begin(), checked);
   if (grid.x == 0 || grid.y == 0) return;
-  program.module->launch(
+  runtime::launch_or_record(
+      device, program.module,
       {grid.x, grid.y, std::span(list).first(arguments.size()), options.stream, options.overlap});
 }
 

@@ -7,6 +7,7 @@
 #include "lib/support/error.h"
 #include "lib/support/inside.h"
 #include "runtime/jit/parallel.h"
+#include "runtime/kernel/recording.h"
 
 namespace kiln::runtime {
 
@@ -33,7 +34,8 @@ Launcher::Launcher(const Device& device, ops::Signature signature, const ops::Pl
       const std::vector<int> slots = reader_.slots_of(program.parameters, each.workspace);
       const bool in_order =
           std::ranges::equal(slots, std::views::iota(0, static_cast<int>(slots.size())));
-      auto [info, module] = load(program, Inside::driver(device), [&] { return compilation.get(program); });
+      auto [info, module] =
+          load(program, Inside::driver(device), [&] { return compilation.get(program); });
       loaded.stages.push_back({std::move(module), program.geometry, program.grid, slots, in_order});
       info_.push_back(std::move(info));
     }
@@ -96,9 +98,10 @@ void Launcher::launch(const void* args, const LaunchOptions& options) const {
                                [&](int slot) { return slots[slot]; });
       const std::span arguments(stage.in_order ? slots.data() : reordered.data(),
                                 stage.slots.size());
-      stage.module->launch({stage.geometry.blocks_x,
-                            stage.grid.blocks_y(count, stage.geometry.rows_per_block), arguments,
-                            options.stream, options.overlap});
+      launch_or_record(
+          device_, stage.module,
+          {stage.geometry.blocks_x, stage.grid.blocks_y(count, stage.geometry.rows_per_block),
+           arguments, options.stream, options.overlap});
     }
   }
 }

@@ -28,7 +28,7 @@ class Launcher {
 
  private:
   struct LoadedStage {
-    std::unique_ptr<Module> module;
+    std::shared_ptr<const Module> module;
     Geometry geometry;
     ops::GridRule grid;
     std::vector<int> slots;

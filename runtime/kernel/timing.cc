@@ -8,6 +8,7 @@
 #include "lib/support/math.h"
 #include "runtime/jit/jit.h"
 #include "runtime/kernel/arguments.h"
+#include "runtime/kernel/recording.h"
 
 namespace kiln {
 
@@ -18,15 +19,17 @@ Replay::Replay(const Device& device, std::function<void(const LaunchOptions&)> e
 }
 
 struct ReadKernel::State {
-  Buffer sink;  // Also keeps the device open.
+  Device device;
+  Buffer sink;
   std::int64_t words_per_block;
-  std::unique_ptr<runtime::Module> module;
+  std::shared_ptr<const runtime::Module> module;
 };
 
 ReadKernel::ReadKernel(const Device& device) {
   const auto [program, words_per_block] = ops::plan_read(device.target());
-  state_ = std::make_shared<State>(State{Buffer(device, sizeof(std::uint32_t)), words_per_block,
-                                         runtime::load(program, Inside::driver(device)).module});
+  state_ =
+      std::make_shared<State>(State{device, Buffer(device, sizeof(std::uint32_t)), words_per_block,
+                                    runtime::load(program, Inside::driver(device)).module});
 }
 
 void ReadKernel::launch(const void* data, std::size_t size, const LaunchOptions& options) const {
@@ -36,7 +39,8 @@ void ReadKernel::launch(const void* data, std::size_t size, const LaunchOptions&
   const std::array arguments = {runtime::pointer_argument(data, 0, words * 4),
                                 runtime::pointer_argument(state_->sink.data(), 0, 4),
                                 runtime::scalar_argument(words)};
-  state_->module->launch(
+  runtime::launch_or_record(
+      state_->device, state_->module,
       {ceil_div(words, state_->words_per_block), 1, arguments, options.stream, options.overlap});
 }
 

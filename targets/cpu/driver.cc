@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <mutex>
 
 #include "lib/support/error.h"
@@ -45,6 +46,8 @@ class CpuModule final : public runtime::Module {
     pool_.run(Blocks(kernel_, launch), launch.blocks_x * launch.blocks_y);
   }
 
+  const LinkedKernel& kernel() const { return kernel_; }
+
  private:
   LinkedKernel kernel_;
   ThreadPool& pool_;
@@ -57,6 +60,17 @@ class CpuDriver final : public runtime::HostDriver {
 
   std::unique_ptr<runtime::Module> load(const runtime::Loadable& kernel) override {
     return std::make_unique<CpuModule>(kernel, pool());
+  }
+
+  std::function<void(StreamHandle)> prepare(
+      std::span<const runtime::RecordedLaunch> launches) override {
+    const auto jobs = std::make_shared<std::deque<Blocks>>();
+    JobChain chain(target().cpu().cores);
+    for (const runtime::RecordedLaunch& each : launches) {
+      const LinkedKernel& kernel = dynamic_cast<const CpuModule&>(*each.module).kernel();
+      chain.add(jobs->emplace_back(kernel, each.on(nullptr)), each.blocks_x * each.blocks_y);
+    }
+    return [&pool = pool(), jobs, chain](StreamHandle /*stream*/) { pool.run(chain); };
   }
 
  private:

@@ -46,6 +46,38 @@ void ThreadPool::run(const Job& job, std::int64_t count) {
   crew_of_this_process().run([&] { shares.take_all(); });
 }
 
+// Long ranges read memory best, and short ones at the end let the threads finish together.
+void JobChain::add(const Job& job, std::int64_t count) {
+  jobs_.emplace_back(&job, count);
+  const std::size_t after = ranges_.size();
+  const std::int64_t least = std::max<std::int64_t>(count / threads_ / 16, 1);
+  for (std::int64_t begin = 0; begin < count; begin = ranges_.back().end) {
+    const std::int64_t size = std::max((count - begin) / threads_ / 2, least);
+    ranges_.push_back({&job, begin, std::min(begin + size, count), after});
+  }
+}
+
+// Ranges are taken in order, so a thread waits only for ones that other threads are running.
+void ThreadPool::run(const JobChain& chain) {
+  if (crew_ == nullptr) {
+    for (const auto& [job, count] : chain.jobs_) run(*job, count);
+    return;
+  }
+  constexpr int kSpins = 1 << 12;  // After so many, the other thread may well need this core.
+  alignas(64) std::atomic<std::size_t> next = 0;
+  alignas(64) std::atomic<std::size_t> done = 0;
+  const auto work = [&] {
+    for (std::size_t i = 0; (i = next++) < chain.ranges_.size(); ++done) {
+      const auto& [job, begin, end, after] = chain.ranges_[i];
+      for (std::int64_t spins = 0; done < after; ++spins) {
+        if (spins >= kSpins) std::this_thread::yield();
+      }
+      job->run(begin, end);
+    }
+  };
+  crew_of_this_process().run(std::ref(work));
+}
+
 Crew& ThreadPool::crew_of_this_process() {
   Crew* crew = crew_;
   if (crew->is_in_this_process()) return *crew;

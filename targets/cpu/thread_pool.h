@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <unistd.h>
@@ -52,7 +53,28 @@ class Job {
   ~Job() = default;
 };
 
-class Crew;
+/// Jobs that run one after another.
+class JobChain {
+ public:
+  explicit JobChain(int threads) : threads_(threads) {}
+
+  /// `job` must outlive the chain.
+  void add(const Job& job, std::int64_t count);
+
+ private:
+  friend class ThreadPool;
+
+  struct Range {
+    const Job* job;
+    std::int64_t begin;
+    std::int64_t end;
+    std::size_t after;  // How many ranges the earlier jobs have.
+  };
+
+  int threads_;
+  std::vector<std::pair<const Job*, std::int64_t>> jobs_;
+  std::vector<Range> ranges_;
+};
 
 /// The threads that run jobs: the host's, or else the caller and a crew of Kiln's own.
 class ThreadPool {
@@ -66,6 +88,8 @@ class ThreadPool {
   /// Returns when items `[0, count)` are done. The caller works alone if the crew is busy with
   /// another job.
   void run(const Job& job, std::int64_t count);
+  /// Kiln's own threads stay with a chain from its start to its end.
+  void run(const JobChain& chain);
 
  private:
   Crew& crew_of_this_process();

@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(kiln_benchmark STATIC ${sources})
 kiln_group_sources(kiln_benchmark 2)
 target_include_directories(kiln_benchmark PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(kiln_benchmark PUBLIC kiln_include
+target_link_libraries(kiln_benchmark PUBLIC kiln_include kiln_decoder
   PRIVATE kiln_conformance fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(import)

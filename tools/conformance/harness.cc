@@ -36,6 +36,10 @@ class Tensor {
   Buffer buffer_;
 };
 
+bool is_read(const OperandInfo& operand) {
+  return operand.kind == OperandKind::Input || operand.is_cache;
+}
+
 // The weights of a `Dequantize`, a `Gemm` or an `Embedding` come from a GEMV, as they do in a host.
 Image pack(const OpKernel& kernel, const Weights& weights, Layout layout) {
   const auto pack_for = [&](const Gemv& gemv) {
@@ -101,7 +105,7 @@ void Harness::launch(std::int64_t rows, const Views& views) const {
     const auto view = views.find(home_of(test_, operand));
     if (view == views.end()) continue;
     const auto [data, row_stride] = view->second;
-    const bool is_flat = operand.kind == OperandKind::Input && operand.rows != kEachRow;
+    const bool is_flat = is_read(operand) && operand.rows != kEachRow;
     const std::int64_t stride = is_flat ? 0 : row_stride;
     arguments.push_back(
         {operand.name, operand.name == test_.transposed
@@ -140,11 +144,14 @@ Images make_images(const Case& test, const Inputs& inputs, const Layouts& layout
   for (const OperandInfo& operand : operands_of(test.op)) {
     if (!operand.present) continue;
     const std::string_view home = home_of(test, operand);
-    if (operand.kind == OperandKind::Input) {
+    if (is_read(operand)) {
       Matrix values = inputs[operand.name];
       // Only the rows of tokens take a stride.
       if (operand.rows != kEachRow) values.cols *= std::exchange(values.rows, 1);
-      images.insert_or_assign(home, Image::input(values, operand.dtype, layouts.of(home)));
+      const bool stays_aligned = operand.is_cache && layouts.of(home) == Layout::Misaligned;
+      images.insert_or_assign(
+          home,
+          Image::input(values, operand.dtype, stays_aligned ? Layout::Strided : layouts.of(home)));
     } else if (operand.kind == OperandKind::Output) {
       std::pair shape(operand.rows == kEachRow ? inputs.rows() : operand.rows, operand.cols);
       if (home == test.transposed) std::swap(shape.first, shape.second);

@@ -43,7 +43,11 @@ void check_invariance(const Harness& harness, const Case& test, const Inputs& in
                       const Images& outputs) {
   // The last rows, so that each also changes its place in the batch.
   const auto check_last = [&](std::int64_t count, const Layouts& layouts, std::string_view how) {
-    require_same_bits(harness.launch(last_rows(test.op, inputs, count), layouts), outputs, how);
+    Images batch = harness.launch(last_rows(test.op, inputs, count), layouts);
+    for (const OperandInfo& operand : operands_of(test.op)) {
+      if (operand.is_cache && count < test.rows) batch.erase(operand.name);
+    }
+    require_same_bits(batch, outputs, how);
   };
 
   check_last(test.rows, layouts_of(test), "on a second run");

@@ -69,5 +69,7 @@ Suite<Norm> suite_of(const Norm& op);
 Suite<Route> suite_of(const Route& op);
 Suite<Experts> suite_of(const Experts& op);
 Suite<ExpertGemv> suite_of(const ExpertGemv& op);
+Suite<Attention> suite_of(const Attention& op);
+Suite<Argmax> suite_of(const Argmax& op);
 
 }  // namespace kiln::conformance

@@ -70,7 +70,7 @@ void refuse_idle_options(const BenchOptions& options) {
 
 benchmark::Options method_options(const BenchOptions& options) {
   return {options.family, options.overlap, options.tuning.value_or(TuningTable{}),
- options.workload == Workload::Gemm};
+          options.workload == Workload::Gemm};
 }
 
 std::vector<Measurement> time_gemvs(const Device& device, const BenchOptions& options) {
@@ -124,7 +124,8 @@ std::vector<Measurement> time_mixtures(const Device& device, const BenchOptions&
 }
 
 std::vector<Measurement> measure(const Device& device, const BenchOptions& options) {
-  if (options.workload == Workload::Gemv || options.workload == Workload::Gemm) return time_gemvs(device, options);
+  if (options.workload == Workload::Gemv || options.workload == Workload::Gemm)
+    return time_gemvs(device, options);
   if (options.workload == Workload::Experts || options.workload == Workload::Router)
     return time_mixtures(device, options);
   if (options.workload == Workload::Activation) {
@@ -221,10 +222,11 @@ ExitStatus bench_command(const BenchOptions& options) {
 
 void declare_bench(const Command& command) {
   BenchOptions& options = command.calls(bench_command);
+  declare_bench_model(command.add("model", "Time the prompt and the tokens of a whole model"));
   command.option("workload", "WORKLOAD", options.workload,
                  "gemv (default), gemm, activation, layer, ffn, host, experts or router",
                  one_of<Workload>({{"gemv", Workload::Gemv},
-{"gemm", Workload::Gemm},
+                                   {"gemm", Workload::Gemm},
                                    {"activation", Workload::Activation},
                                    {"layer", Workload::Layer},
                                    {"ffn", Workload::FeedForward},

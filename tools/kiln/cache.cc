@@ -67,6 +67,8 @@ void declare_cache(const Command& group) {
   add("verify", "Check the kernels on disk for damage", cache_verify_command);
   add("clear", "Delete the kernels on disk", cache_clear_command);
   declare_export(group.add("export", "Compile all kernels of a model into a bundle"));
+  declare_export_model(
+      group.add("export-model", "Compile the reference decoder's kernels into a bundle"));
   declare_import(group.add("import", "Copy a bundle into the cache"));
 }
 

@@ -95,8 +95,10 @@ void declare_run(const Command& group) {
   declare_run_activation(add_kind(group, Activation{}));
   declare_run_gemv(add_kind(group, Gemm{}), /*is_gemm=*/true);
   declare_run_experts(add_kind(group, Experts{}));
+  declare_run_model(group.add("model", "A whole model, on the ids of tokens"));
   for (const Operation& op : kinds_with_derived_options()) {
-    if (std::holds_alternative<Experts>(op)) continue;
+    // Attention has a cache, and so is run through `kiln run model`.
+    if (std::holds_alternative<Experts>(op) || std::holds_alternative<Attention>(op)) continue;
     const Command command = add_kind(group, op);
     RunAnyOptions& options = command.calls(run_any_command);
     options.op = op;

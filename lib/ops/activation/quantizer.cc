@@ -1,19 +1,18 @@
 #include "lib/ops/activation/quantizer.h"
 
+#include "lib/ir/fp8.h"
+
 namespace kiln::ops {
 namespace {
 
 using namespace ir;
 using enum Scalar;
 
-constexpr int kE4m3Nan = 0x7f;
-
 // These two pass a NaN in `value` through.
 Value at_most(Value value, Value bound) { return select(value > bound, bound, value); }
 Value at_least(Value value, Value bound) { return select(value < bound, bound, value); }
 
-// These two take numbers within the type's range, and leave the code in the low byte.
-
+// It takes numbers within the type's range, and leaves the code in the low byte.
 Value encode_i8(Value value, Ties ties) {
   constexpr double kRounder = 0x1.8p23;  // The sum's low bits are the nearest integer.
   if (ties == Ties::AwayFromZero) {
@@ -21,16 +20,6 @@ Value encode_i8(Value value, Ties ties) {
     value = reinterpret(reinterpret(value, U32) | 1, F32);
   }
   return reinterpret(value + kRounder, U32);
-}
-
-Value encode_e4m3(Value value) {
-  const Value bits = reinterpret(value, U32);
-  const Value magnitude = bits & 0x7fffffff;
-  // From 2^14 up, floats are spaced like e4m3's subnormals, so the addition does the rounding.
-  const Value subnormal = reinterpret(reinterpret(magnitude, F32) + 0x1p14, U32) & 0xf;
-  const Value normal = round_off(magnitude - ((127 - 7) << 23), 20);
-  const Value code = select(magnitude < ((127 - 6) << 23), subnormal, normal);
-  return code | (bits >> 24 & 0x80);
 }
 
 }  // namespace

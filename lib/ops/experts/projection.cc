@@ -126,11 +126,11 @@ void write_zeros(Builder& b, const RoutedKernel& kernel, const Geometry& geometr
 
 using WriteBlock = std::function<void(const Parameters&, const BlockRows&)>;
 
-void write_routed(Builder& b, const RoutedKernel& kernel, const StageSignature& signature,
+void write_routed(Builder& b, const RoutedKernel& kernel, StageSignature signature,
                   const WeightLayout& layout, const Geometry& geometry, const WriteBlock& write) {
   const Projection& projection = kernel.projection;
-  Parameters parameters = signature.declare(
-      b, &layout, std::span(kSettled).first(kernel.is_first ? 0 : kSettled.size()));
+  if (!kernel.is_first) signature.settled = {kSettled.begin(), kSettled.end()};
+  Parameters parameters = signature.declare(b, &layout);
   if (kernel.reads_x) parameters.bind("x", parameters.array(projection.x.name));
   if (kernel.writes_y) parameters.bind("y", parameters.array(projection.y.name));
   if (kernel.is_first) {

@@ -13,8 +13,7 @@ std::vector<std::string> StageSignature::names() const {
   return names;
 }
 
-Parameters StageSignature::declare(Builder& builder, const WeightLayout* layout,
-                                   std::span<const std::string_view> settled) const {
+Parameters StageSignature::declare(Builder& builder, const WeightLayout* layout) const {
   Parameters parameters(builder, operands, layout, settled);
   for (const WorkArray& array : reads) {
     const std::string name(array.name);
@@ -28,6 +27,21 @@ Parameters StageSignature::declare(Builder& builder, const WeightLayout* layout,
     parameters.bind(name, builder.output(name, scalar_of(array.dtype)));
   }
   return parameters;
+}
+
+Program StageSignature::program(const std::string& entry, std::string schedule,
+                                const Geometry& geometry,
+                                std::function<void(Builder&, const Parameters&)> write) const {
+  Program program{
+      .entry = entry, .schedule = std::move(schedule), .geometry = geometry, .parameters = names()};
+  program.build = [*this, entry, threads = geometry.threads, write = std::move(write)] {
+    Builder builder(entry, threads);
+    write(builder, declare(builder));
+    return std::move(builder).finish();
+  };
+  for (const WorkArray& array : writes)
+    program.scratch.push_back({std::string(array.name), array.row_bytes()});
+  return program;
 }
 
 }  // namespace kiln::ops

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "lib/ops/parts/parameters.h"
+#include "lib/ops/program.h"
 
 namespace kiln::ops {
 
@@ -24,11 +25,13 @@ struct StageSignature {
   Signature operands;
   std::vector<WorkArray> reads{};
   std::vector<WorkArray> writes{};
+  std::vector<std::string_view> settled{};  ///< As in `Parameters`.
 
   std::vector<std::string> names() const;
-  /// `settled` is as in `Parameters`.
-  Parameters declare(ir::Builder& builder, const WeightLayout* layout = nullptr,
-                     std::span<const std::string_view> settled = {}) const;
+  Parameters declare(ir::Builder& builder, const WeightLayout* layout = nullptr) const;
+  /// A stage without weights, whose arrays have a row for each of the launch's.
+  Program program(const std::string& entry, std::string schedule, const Geometry& geometry,
+                  std::function<void(ir::Builder&, const Parameters&)> write) const;
 };
 
 }  // namespace kiln::ops

@@ -11,26 +11,12 @@
 #include "lib/ir/math.h"
 #include "lib/ops/definition.h"
 #include "lib/ops/parts/parameters.h"
+#include "lib/ops/parts/ranking.h"
 
 namespace kiln::ops {
 namespace {
 
 using namespace ir;
-
-constexpr int kHighestKey = std::numeric_limits<int>::max();
-constexpr int kNoKey = -kHighestKey;  // Below that of any float.
-
-// An integer that orders floats. Both zeros have the same, and NaN has the highest.
-Value key_of(Value number) {
-  const Value magnitude = reinterpret(abs(number), Scalar::I32);
-  return select(not_equal(number, number), kHighestKey,
-                select(number < 0, 0 - magnitude, magnitude));
-}
-
-Value number_of(Value key) {
-  const Value magnitude = reinterpret(max(key, 0 - key), Scalar::F32);
-  return select(key < 0, 0 - magnitude, magnitude);
-}
 
 // The quotient undoes the rounding of `1 + t`, which would otherwise spoil small results.
 Value softplus(Value x) {
@@ -38,15 +24,6 @@ Value softplus(Value x) {
   const Value sum = t + 1;
   return max(x, 0) + select(equal(sum, 1), t, log(sum) * (t / (sum - 1)));
 }
-
-struct Candidate {
-  Value key;
-  Value id;
-
-  Value beats(const Candidate& other) const {
-    return (key > other.key) | (equal(key, other.key) & (id < other.id));
-  }
-};
 
 class RouteWriter {
  public:
@@ -144,20 +121,14 @@ class RouteWriter {
                        const std::function<Value(Value id)>& competes) const {
     const Var key = b_.variable("best_key", b_.constant(Scalar::I32, kNoKey));
     const Var id = b_.variable("best_id", b_.constant(Scalar::I32, 0));
-    const auto take_if = [&](Value condition, const Candidate& candidate) {
-      key.set(select(condition, candidate.key, key.get()));
-      id.set(select(condition, candidate.id, id.get()));
-    };
     for_each_held([&](Value place, Value own) {
       const Candidate candidate{keys_.load(place), own};
-      const Value is_better = last.beats(candidate) & (candidate.key > key.get());
-      take_if(competes ? is_better & competes(own) : is_better, candidate);
+      Value is_better = last.beats(candidate) & (candidate.key > key.get());
+      if (competes) is_better = is_better & competes(own);
+      key.set(select(is_better, candidate.key, key.get()));
+      id.set(select(is_better, candidate.id, id.get()));
     });
-    for (int mask = threads_ / 2; mask > 0; mask /= 2) {
-      const Candidate other{shuffle_xor(key.get(), mask), shuffle_xor(id.get(), mask)};
-      take_if(other.beats({key.get(), id.get()}), other);
-    }
-    return {key.get(), id.get()};
+    return best_of_threads({key.get(), id.get()}, threads_);
   }
 
   Candidate above_all() const {
@@ -204,9 +175,7 @@ class RouteWriter {
 
 Program route_program(const Route& op, const Target& target) {
   constexpr const char* kName = "kiln_route";
-  const bool has_warps =
-      target.is_gpu() && target.gpu().warp_size <= target.gpu().max_threads_per_block;
-  const int threads = has_warps ? target.gpu().warp_size : 1;
+  const int threads = warp_or_thread(target);
   return {.entry = kName,
           .schedule = fmt::format("threads={}", threads),
           .geometry = {threads},

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "lib/ir/fp8.h"
 #include "lib/support/floats.h"
 #include "lib/weights/codes/code.h"
 
@@ -12,25 +13,12 @@ namespace {
 using ir::Scalar;
 using ir::Value;
 
-// Read as if it were normal, a subnormal e4m3 comes out as half its value plus 2^-7. No f32
-// subnormal arises, which a CPU would take long over or flush.
 Value e4m3_single(const Decoder& /*decoder*/, Value words, int index) {
-  const Value bytes = words >> (8 * index);
-  const ir::Type type = bytes.type.with(Scalar::F32);
-  const Value normal = bitcast(((bytes & 0x7f) << 20) + ((127 - 7) << 23), type);
-  const Value subnormal = fma(normal, 2, -0x1p-6);
-  const Value magnitude = select(subnormal < normal, subnormal, normal);
-  return bitcast(bitcast(magnitude, bytes.type) | (bytes & 0x80) << 24, type);
+  return decode_e4m3(words >> (8 * index));
 }
 
-// A code's fields go to the wider type's, and a product corrects the bias.
 Value e4m3_pair(const Decoder& /*decoder*/, Value halves, int index, Scalar scalar) {
-  const Value word = halves >> (8 * index);
-  const bool f16 = scalar == Scalar::F16;
-  const Value signs = (word & (0x80 * kBothHalves)) << 8;
-  const int shift = f16 ? 7 : 4;
-  const Value bits = and_or(word << shift, (0x7f * kBothHalves) << shift, signs);
-  return bitcast(bits, {scalar, 2}) * (f16 ? 0x1p8 : 0x1p120);
+  return decode_e4m3_pair(halves >> (8 * index), scalar, /*may_be_nan=*/false);
 }
 
 // The code nearest to `value / scale`. An inexact quotient goes to f32's odd neighbour, which is

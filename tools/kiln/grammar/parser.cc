@@ -58,7 +58,17 @@ Option Command::flag(const std::string& name, bool& field, const std::string& de
 }
 
 void Command::set_work(const std::function<ExitStatus()>& work) const {
-  app_.callback([work, &invocation = invocation_] { invocation.command = work; });
+  app_.callback([work, &app = app_, &invocation = invocation_] {
+    if (app.get_subcommands().empty()) {
+      invocation.command = work;
+      return;
+    }
+    // The command that follows would ignore them.
+    for (const CLI::Option* option : app.get_options()) {
+      if (option->count() > 0)
+        throw CLI::ValidationError(option->get_name(), "it does not apply to this command");
+    }
+  });
 }
 
 Command::Take Command::taking(const std::string& name, const std::string& kind,

@@ -13,4 +13,5 @@ NB_MODULE(_core, module) {
   bind_experts(module);
   bind_compiling(module);
   bind_kernels(module);
+  bind_decoder(module);
 }

@@ -90,5 +90,6 @@ void bind_by_name(nb::module_& module);
 void bind_experts(nb::module_& module);
 void bind_compiling(nb::module_& module);
 void bind_kernels(nb::module_& module);
+void bind_decoder(nb::module_& module);
 
 }  // namespace kiln::python

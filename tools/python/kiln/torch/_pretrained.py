@@ -7,31 +7,16 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download, snapshot_download
 
 import kiln
 
+from .._hub import locate
 from ._gguf import Gguf, is_gguf
 from ._kernels import Options
 from ._load import load
 from ._quantizer import KilnConfig, keep_precision
 
 HUB_KEYWORDS = ("revision", "token", "cache_dir", "local_files_only")
-
-
-def locate(name: Path | str, gguf_file: str | None, hub: dict[str, Any]) -> Path:
-    if Path(name).exists():
-        return Path(name, gguf_file or "")
-    if (
-        isinstance(name, Path)
-        or name.startswith((".", "/"))
-        or name.endswith((".gguf", ".safetensors"))
-    ):
-        raise kiln.FileError(f"cannot open '{name}': there is no such file or folder")
-    if gguf_file:
-        return Path(hf_hub_download(name, gguf_file, **hub))
-    wanted, others = ["*.json", "*.safetensors"], ["*/*", "consolidated*"]
-    return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=others, **hub))
 
 
 def config_of(path: Path, checkpoint: kiln.Checkpoint) -> tuple[Any, Any]:

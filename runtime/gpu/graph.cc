@@ -29,6 +29,15 @@ std::shared_ptr<void> create_event(Gpu& gpu) {
 
 }  // namespace
 
+std::function<void(StreamHandle)> make_graph(Gpu& gpu,
+                                             const std::function<void(StreamHandle)>& enqueue) {
+  const SetupScope scope(gpu);
+  return [&gpu, graph = capture(gpu, create_stream(gpu).get(), enqueue)](StreamHandle stream) {
+    const DeviceScope run_scope(gpu);
+    gpu.check(gpu.calls().launch_executable(graph.get(), stream), "launch a graph");
+  };
+}
+
 std::function<double()> record_graph(Gpu& gpu, const std::function<void(StreamHandle)>& enqueue) {
   const DeviceScope scope(gpu);
   const auto stream = create_stream(gpu);
