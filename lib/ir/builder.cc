@@ -149,7 +149,7 @@ Array Builder::dynamic_array(std::string name, Scalar element, std::int64_t size
                   .element = element,
                   .size = size,
                   .dynamic = true,
- .alignment = alignment});
+                  .alignment = alignment});
 }
 
 Var Builder::variable(std::string name, Type type) {
@@ -409,7 +409,8 @@ void start_copy(const Copy& copy, Value to, Value from, const Operand& count, Va
 }
 
 void await_copy(const Copy& copy, Value signal, const Operand& round) {
-  signal.builder->emit(Op::AwaitCopy, Scalar::Void, {signal, as_index(signal.builder, round)}, copy);
+  signal.builder->emit(Op::AwaitCopy, Scalar::Void, {signal, as_index(signal.builder, round)},
+                       copy);
 }
 
 void start_multiply(const Multiply& multiply, Value a, const Operand& b, const Operand& sums) {

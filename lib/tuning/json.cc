@@ -99,7 +99,8 @@ std::string to_json(const Entries& entries) {
   // The lowest that holds the entries, so that an older Kiln reads what it can.
   const bool old = std::ranges::all_of(entries, [](const Entry& entry) {
     const auto* const gemv = std::get_if<Gemv>(&entry.key.op);
-    return gemv != nullptr ? is_in_version_1(gemv->weights) : !std::holds_alternative<Gemm>(entry.key.op);
+    return gemv != nullptr ? is_in_version_1(gemv->weights)
+                           : !std::holds_alternative<Gemm>(entry.key.op);
   });
   const Json table = {{"format", kFormat}, {"version", old ? 1 : kVersion}, {"entries", list}};
   std::string text = io::print_json(table, /*indent=*/2) + '\n';

@@ -119,7 +119,9 @@ struct WeightLayout {
   bool has_zeros() const { return type.format.zero_point || is_recentred(); }
   /// Whether each channel has a power of two, over which all its weights are below 2^15, and the
   /// largest that its scales allow is 2^14 or more. So they can be rounded to f16 at any scale.
-  bool has_peaks() const { return order == CodeOrder::Fragments && (groups() > 1 || has_offsets()); }
+  bool has_peaks() const {
+    return order == CodeOrder::Fragments && (groups() > 1 || has_offsets());
+  }
 
   /// In the order of the planes' ids, which is that of the buffer. An absent one has no bytes.
   std::array<PackedPlane, Plane::kCount> planes() const;

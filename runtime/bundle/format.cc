@@ -50,7 +50,8 @@ Json json_of(const ops::Program& program, const ops::SizeClass& owner) {
   const auto& [threads, blocks_x, rows_per_block, dynamic_shared_bytes] = program.geometry;
   Json workspace = Json::array();
   for (const auto& [name, bytes_per_row, extra_bytes] : owner.workspace)
-    workspace.push_back({{"name", name}, {"bytes_per_row", bytes_per_row}, {"extra_bytes", extra_bytes}});
+    workspace.push_back(
+        {{"name", name}, {"bytes_per_row", bytes_per_row}, {"extra_bytes", extra_bytes}});
   return {{"entry", program.entry},
           {"schedule", program.schedule},
           {"size_class", owner.size_class},
@@ -149,13 +150,15 @@ BundledOperation read_operation(const JsonNode& node, std::uint64_t version,
     for (const JsonNode& name : kernel["parameters"].items())
       program.parameters.push_back(name.text());
     program.grid = {kernel["grid_repeats"].between(1, kMost),
-                    kernel["most_blocks_y"].between(1, kMost), kernel["extra_blocks_y"].between(0, kMost)};
+                    kernel["most_blocks_y"].between(1, kMost),
+                    kernel["extra_blocks_y"].between(0, kMost)};
     classes.back().slice_rows = kernel["slice_rows"].between(1, kMost);
     classes.back().workspace = read_workspace(kernel["workspace"]);
   }
   node["kernels"].expect(!classes.empty(), "a list of at least one");
 
-  BundledOperation operation{{classes, {}, classes.front().stages.front().name}, {}, node["overlap"].flag()};
+  BundledOperation operation{
+      {classes, {}, classes.front().stages.front().name}, {}, node["overlap"].flag()};
   const auto add_layout = [&](const JsonNode& layout, const JsonNode& weights) {
     operation.plan.layouts.push_back(read_layout(layout));
     operation.weights.push_back(weights.text());

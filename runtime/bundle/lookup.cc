@@ -124,8 +124,7 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
   Target target = bundle.target();
   if (target.is_gpu()) target.features = driver.target().features;
   for (const BundledOperation& each : operations) {
-    if (shares_weights(each, wanted, options))
-      return plan_beside(each, op, target, options);
+    if (shares_weights(each, wanted, options)) return plan_beside(each, op, target, options);
   }
   return std::nullopt;
 }

@@ -108,7 +108,7 @@ CompiledProgram compile(const ops::Program& program, const Target& target) {
 }
 
 LoadedProgram load(const ops::Program& program, Driver& driver,
- const std::function<CompiledProgram()>& get_code) {
+                   const std::function<CompiledProgram()>& get_code) {
   KernelInfo info = info_of(program, Origin::Interpreted);
   std::unique_ptr<Module> module = driver.load({
       .entry = program.entry,

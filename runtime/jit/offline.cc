@@ -43,8 +43,8 @@ std::vector<Schedule> schedule(const Operation& op, const Target& target,
   std::vector<Schedule> schedules;
   for (const ops::SizeClass& each : runtime::plan_and_warn(op, target, options).classes) {
     const ops::Program& first = each.stages.front();
-    schedules.push_back({first.family, ops::schedule_of(each.stages), each.size_class, first.geometry, each.choices,
-                         each.space.candidates()});
+    schedules.push_back({first.family, ops::schedule_of(each.stages), each.size_class,
+                         first.geometry, each.choices, each.space.candidates()});
   }
   schedules.back().max_rows = options.max_rows;
   return schedules;

@@ -29,7 +29,8 @@ ParallelCompilation::ParallelCompilation(const ops::Plan& plan, const Driver& dr
 
 CompiledProgram ParallelCompilation::get(const ops::Program& program) {
   std::future<CompiledProgram>& result = std::ranges::find(jobs_, &program, &Job::program)->result;
-  while (result.wait_for(std::chrono::seconds(0)) != std::future_status::ready && take_job()) continue;
+  while (result.wait_for(std::chrono::seconds(0)) != std::future_status::ready && take_job())
+    continue;
   return result.get();
 }
 

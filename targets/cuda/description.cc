@@ -144,7 +144,8 @@ Target for_architecture(int compute_capability) {
       .limits = limits_of(nearest_architecture(compute_capability)),
   };
   for (const auto& [name, since, only_there] : kFeatures) {
-    if (only_there ? compute_capability == since : compute_capability >= since) target.features.emplace(name);
+    if (only_there ? compute_capability == since : compute_capability >= since)
+      target.features.emplace(name);
   }
   return target;
 }

@@ -171,9 +171,12 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 // clang-format on
 
 std::span<const codegen::Intrinsic> all_intrinsics() {
-  auto* const all = new std::vector(kIntrinsics.begin(), kIntrinsics.end());
-  add_background_intrinsics(*all);
-  return *all;
+  static const std::vector kAll = [] {
+    std::vector all(kIntrinsics.begin(), kIntrinsics.end());
+    add_background_intrinsics(all);
+    return all;
+  }();
+  return kAll;
 }
 
 }  // namespace

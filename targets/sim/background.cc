@@ -82,8 +82,9 @@ void Background::pass_barrier() {
 }
 
 bool Background::is_idle() const {
-  return multiplies_.empty() &&
-         std::ranges::none_of(signals_, [](const auto& each) { return each.second.copy.has_value(); });
+  return multiplies_.empty() && std::ranges::none_of(signals_, [](const auto& each) {
+           return each.second.copy.has_value();
+         });
 }
 
 Background::Signal& Background::signal_at(const Copy& copy, std::int64_t index) {

@@ -155,7 +155,7 @@ def test_what_it_cannot_apply_is_refused_by_name(llama, tmp_path, changes, cause
 
 def test_a_bundle_serves_the_command_with_compiling_forbidden(llama, tmp_path):
     bundle, logits = tmp_path / "llama.bundle", tmp_path / "logits.npy"
-    assert run("cache", "export-model", llama, "--target", "host", "-o", bundle).returncode == 0
+    assert run("cache", "export-model", llama, "--target", "cpu", "-o", bundle).returncode == 0
     command = ["run", "model", llama, "--tokens", "5,0,9", "--generate", 3, "--device", "cpu", "-o", logits]
     bare = {"KILN_NO_COMPILE": "1", "KILN_CACHE_DIR": str(tmp_path / "empty")}
     assert run(*command, **bare).returncode != 0

@@ -65,6 +65,12 @@ std::vector<Measurement> time_router(const Device& device, const Experts& op,
                                      std::span<const std::int64_t> row_counts,
                                      const Options& options = {});
 
+/// Llama-3-8B's attention for the last token of a sequence, with one sequence for each row. Its
+/// bytes are those of the cache.
+std::vector<Measurement> time_attention(const Device& device, std::int64_t context, DType dtype,
+                                        std::span<const std::int64_t> row_counts,
+                                        const Options& options = {});
+
 /// The four GEMVs of a Llama-3-8B layer, each reading the output of the one before.
 std::vector<Measurement> time_layer(const Device& device, const WeightFormat& format, DType dtype,
                                     std::span<const std::int64_t> row_counts,

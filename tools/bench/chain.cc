@@ -106,9 +106,9 @@ Measurement Chain::measurement(std::size_t batch, const Times& times) const {
   for (std::size_t step = 0; step < links_.size(); ++step) {
     const ProductKernel& kernel = batches_[batch].kernels[step];
     // Of a `Gemm`'s stages, the one that multiplies says most.
-    const KernelInfo& info = *std::ranges::find_if(kernel.info() | std::views::reverse, [](const KernelInfo& each) {
-      return each.schedule.find("tiles=") != std::string::npos;
-    });
+    const KernelInfo& info = *std::ranges::find_if(
+        kernel.info() | std::views::reverse,
+        [](const KernelInfo& each) { return each.schedule.find("tiles=") != std::string::npos; });
     steps.push_back({kernel.operation(), info.family, info.schedule, info.tuning});
   }
   return {std::move(steps), batches_[batch].rows, bytes_, times.work, times.read_floor};
@@ -138,17 +138,18 @@ void Chain::launch(const Batch& batch, std::int64_t pass, const LaunchOptions& o
   for (std::size_t step = 0; step < links_.size(); ++step) {
     const Link& link = links_[step];
     const Buffer& residual = link.residual ? *link.residual : stream;
-    batch.kernels[step].launch({.rows = batch.rows,
-                                .x = source ? source->y.data() : x_->data(),
-                                .weights = link.weights.for_pass(pass),
-                                .bias = data(link.bias),
-                                .y = link.y.data(),
-                                .x_stride = source ? source->op.output_cols() : 0,
-                                .residual = link.op.residual ? residual.data() : nullptr,
-                                .x_scale = data(link.x_scale),
-                                .x_residual = data(link.x_residual),
-                                .x_sum = data(link.x_sum)},
-                               {options.stream, options.overlap, batch.workspace->data(), batch.workspace->size()});
+    batch.kernels[step].launch(
+        {.rows = batch.rows,
+         .x = source ? source->y.data() : x_->data(),
+         .weights = link.weights.for_pass(pass),
+         .bias = data(link.bias),
+         .y = link.y.data(),
+         .x_stride = source ? source->op.output_cols() : 0,
+         .residual = link.op.residual ? residual.data() : nullptr,
+         .x_scale = data(link.x_scale),
+         .x_residual = data(link.x_residual),
+         .x_sum = data(link.x_sum)},
+        {options.stream, options.overlap, batch.workspace->data(), batch.workspace->size()});
     source = &link;
   }
 }

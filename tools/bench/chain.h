@@ -22,7 +22,9 @@ class ProductKernel : public OpKernel {
   ProductKernel(const Device& device, const Gemv& op, bool gemm, const CompileOptions& options)
       : OpKernel(device, gemm ? Operation(Gemm{op}) : Operation(op), options) {}
 
-  void launch(const GemvArgs& args, const LaunchOptions& options) const { launch_args(&args, options); }
+  void launch(const GemvArgs& args, const LaunchOptions& options) const {
+    launch_args(&args, options);
+  }
 };
 
 struct ChainOptions {

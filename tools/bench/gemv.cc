@@ -25,9 +25,11 @@ std::vector<Measurement> time_with_random_weights(const Device& device,
 std::vector<Measurement> time_gemv(const Device& device, const Gemv& op,
                                    std::span<const std::int64_t> row_counts,
                                    const Options& options) {
-  return time_with_random_weights(
-      device, {op}, row_counts,
-      {.family = options.family, .overlap = options.overlap, .tuning = options.tuning, .gemm = options.gemm});
+  return time_with_random_weights(device, {op}, row_counts,
+                                  {.family = options.family,
+                                   .overlap = options.overlap,
+                                   .tuning = options.tuning,
+                                   .gemm = options.gemm});
 }
 
 std::vector<Measurement> time_layer(const Device& device, const WeightFormat& format, DType dtype,

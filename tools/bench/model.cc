@@ -1,6 +1,5 @@
 #include "tools/bench/model.h"
 
-#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -8,6 +7,7 @@
 
 #include "kiln/by_name.h"
 
+#include "tools/bench/method.h"
 #include "tools/conformance/random.h"
 
 namespace kiln::benchmark {
@@ -102,8 +102,7 @@ double median_milliseconds(decoder::Decoder& decoder, const std::function<void()
     if (run > 0) times.push_back(time.count());
     decoder.rewind(length);
   }
-  std::ranges::sort(times);
-  return times[kRuns / 2];
+  return median(times);
 }
 
 }  // namespace

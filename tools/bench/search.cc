@@ -38,7 +38,8 @@ std::vector<Contender> compile_all(const Device& device, const Search& search,
   std::vector<std::packaged_task<ProductKernel()>> tasks;
   std::vector<std::future<ProductKernel>> kernels;
   for (const TuningTable& table : search.candidates) {
-    tasks.emplace_back([&] { return ProductKernel(device, search.op, search.gemm, options_for(search, table)); });
+    tasks.emplace_back(
+        [&] { return ProductKernel(device, search.op, search.gemm, options_for(search, table)); });
     kernels.push_back(tasks.back().get_future());
   }
   std::atomic<std::size_t> next = 0;

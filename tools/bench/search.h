@@ -45,8 +45,8 @@ struct SearchResult {
 /// Is told of each stage when it starts and after each step, on the caller's thread.
 using Progress = std::function<void(std::string_view stage, std::size_t done, std::size_t total)>;
 
-/// Compiles the candidates in parallel, drops those whose results are not the default schedule's, and
-/// times the rest. Throws if the default itself is wrong.
+/// Compiles the candidates in parallel, drops those whose results are not the default schedule's,
+/// and times the rest. Throws if the default itself is wrong.
 SearchResult find_fastest(const Device& device, const Search& search, const Progress& progress);
 
 /// Whether a candidate is faster beyond noise, given its time over the default's in each round.

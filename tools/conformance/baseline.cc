@@ -31,7 +31,8 @@ Inputs repeating_inputs(const Case& test) {
     Matrix& matrix = inputs.tensors.at(operand.name);
     const std::vector<double> period = matrix.values;
     matrix = Matrix::zeros(test.rows, matrix.cols);
-    for (std::size_t i = 0; i < matrix.values.size(); ++i) matrix.values[i] = period[i % period.size()];
+    for (std::size_t i = 0; i < matrix.values.size(); ++i)
+      matrix.values[i] = period[i % period.size()];
   }
   return inputs;
 }
@@ -40,11 +41,13 @@ Inputs repeating_inputs(const Case& test) {
 Images distinct_rows(const Images& outputs) {
   Images distinct;
   for (const auto& [name, image] : outputs) {
-    Image first = Image::output(std::min(image.rows(), kDistinctRows), image.cols(), image.dtype(), Layout::Dense);
+    Image first = Image::output(std::min(image.rows(), kDistinctRows), image.cols(), image.dtype(),
+                                Layout::Dense);
     for (std::int64_t row = 0; row < image.rows(); ++row) {
       if (row < kDistinctRows) std::ranges::copy(image.row(row), first.row(row).begin());
       if (!std::ranges::equal(image.row(row), image.row(row % kDistinctRows)))
-        throw Violation(fmt::format("row {} of {} differs from a row with the same input", row, name));
+        throw Violation(
+            fmt::format("row {} of {} differs from a row with the same input", row, name));
     }
     distinct.emplace(name, std::move(first));
   }
@@ -75,7 +78,8 @@ Baseline::Baseline(const Device& device, const Operation& op, Family family, std
   }
   activation.reset();
   const Inputs inputs = repeating_inputs(plain);
-  require_accurate(distinct_rows(Harness(device, plain, inputs, family).launch(inputs, {})), plain, family);
+  require_accurate(distinct_rows(Harness(device, plain, inputs, family).launch(inputs, {})), plain,
+                   family);
 }
 
 void Baseline::check(const OpKernel& kernel) {

@@ -73,8 +73,8 @@ class Harness {
   Images packed_weights_;
 };
 
-/// What the default schedule of a `Gemv` or a `Gemm` makes of random data, which every other schedule
-/// must match. The rows of x repeat, so that few need a reference.
+/// What the default schedule of a `Gemv` or a `Gemm` makes of random data, which every other
+/// schedule must match. The rows of x repeat, so that few need a reference.
 class Baseline {
  public:
   /// Throws `Violation` unless the result agrees with float64. With a formula that the reference

@@ -15,7 +15,17 @@ namespace {
 
 using benchmark::Measurement;
 
-enum class Workload { Gemv, Gemm, Activation, Layer, FeedForward, Host, Experts, Router };
+enum class Workload {
+  Gemv,
+  Gemm,
+  Activation,
+  Layer,
+  FeedForward,
+  Host,
+  Experts,
+  Router,
+  Attention
+};
 enum class Model { Qwen3, GptOss };
 
 struct BenchOptions {
@@ -24,6 +34,7 @@ struct BenchOptions {
   std::optional<std::int64_t> n;
   std::optional<std::int64_t> k;
   std::optional<std::int64_t> cols;
+  std::optional<std::int64_t> context;
   std::optional<Model> model;
   WeightFormat format;
   DType dtype = DType::F16;
@@ -59,6 +70,11 @@ void refuse_idle_options(const BenchOptions& options) {
   require(
       workload != Workload::Activation || options.format == WeightFormat{},
       "an activation has no weights; leave out --bits, --group, --zero-point and --scale-dtype");
+  require(workload == Workload::Attention || !options.context,
+          "--context applies only to 'kiln bench attention' and 'model'");
+  require(workload != Workload::Attention ||
+              (options.format == WeightFormat{} && !options.activation && !options.tuning),
+          "attention has no weights; leave out --act, --tuning and the format options");
   require(workload != Workload::Layer || !options.activation,
           "--act does not apply to 'kiln bench layer', whose activation is fixed");
   require(workload != Workload::FeedForward ||
@@ -131,6 +147,10 @@ std::vector<Measurement> measure(const Device& device, const BenchOptions& optio
   if (options.workload == Workload::Activation) {
     return benchmark::time_activation(device, activation(options), options.rows,
                                       method_options(options));
+  }
+  if (options.workload == Workload::Attention) {
+    return benchmark::time_attention(device, options.context.value_or(4096), options.dtype,
+                                     options.rows, method_options(options));
   }
   return benchmark::time_layer(device, options.format, options.dtype, options.rows,
                                method_options(options));
@@ -224,7 +244,7 @@ void declare_bench(const Command& command) {
   BenchOptions& options = command.calls(bench_command);
   declare_bench_model(command.add("model", "Time the prompt and the tokens of a whole model"));
   command.option("workload", "WORKLOAD", options.workload,
-                 "gemv (default), gemm, activation, layer, ffn, host, experts or router",
+                 "gemv (default), gemm, activation, layer, ffn, host, experts, router or attention",
                  one_of<Workload>({{"gemv", Workload::Gemv},
                                    {"gemm", Workload::Gemm},
                                    {"activation", Workload::Activation},
@@ -232,11 +252,14 @@ void declare_bench(const Command& command) {
                                    {"ffn", Workload::FeedForward},
                                    {"host", Workload::Host},
                                    {"experts", Workload::Experts},
-                                   {"router", Workload::Router}}));
+                                   {"router", Workload::Router},
+                                   {"attention", Workload::Attention}}));
   command.option("--m", "M,...", options.rows, "Rows of x (default 1)", parse_count_list);
   command.option("--n", "N", options.n, "Output channels of a product", parse_extent);
   command.option("--k", "K", options.k, "Input channels of a product", parse_extent);
   command.option("--cols", "C", options.cols, "The width of an activation's x", parse_extent);
+  command.option("--context", "N", options.context,
+                 "The length of attention's sequences (default 4096)", parse_extent);
   command.option("--shape", "NAME", options.model,
                  "Of the experts: qwen3-30b-a3b or gpt-oss-20b (default: both)",
                  one_of<Model>({{"qwen3-30b-a3b", Model::Qwen3}, {"gpt-oss-20b", Model::GptOss}}));

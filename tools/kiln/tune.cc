@@ -78,8 +78,8 @@ void add_jobs(const Operation& op, const Target& target, const TuneOptions& opti
     for (const std::int64_t rows : options.rows) {
       if (rows <= each.size_class || &each == &classes.back()) most = std::max(most, rows);
     }
-    const tuning::Key key{target.device_name, each.borrowed_from.value_or(op), *support.family, options.overlap,
-                          each.size_class};
+    const tuning::Key key{target.device_name, each.borrowed_from.value_or(op), *support.family,
+                          options.overlap, each.size_class};
     if (most > served) jobs.push_back({key, each.space, most});
     served = each.size_class;
   }

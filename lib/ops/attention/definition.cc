@@ -53,7 +53,7 @@ void check(const Attention& op) {
           op.head_size);
   require(op.rotary || !op.interleaved, "interleaved is set, but there is no rotary");
   require(cached_rows({op}) * static_cast<double>(op.head_size) <= kMostCachedValues,
-          "the cache would have more than 2^44 keys' channels");
+          "the cache would have more than 2^44 elements");
 }
 
 void check_numbers(const AttentionArgs& a) {

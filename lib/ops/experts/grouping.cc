@@ -145,7 +145,7 @@ Program grouping_program(const Mixture& mixture, const Grouping& grouping, const
                 return std::move(builder).finish();
               },
           .parameters = signature.names(),
-.scratch = {mixture.routing.scratch(grouping.table())}};
+          .scratch = {mixture.routing.scratch(grouping.table())}};
 }
 
 }  // namespace kiln::ops

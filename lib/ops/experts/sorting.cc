@@ -33,28 +33,36 @@ class SortingWriter {
   void place(const Grouping& grouping) const {
     const Array table = parameters_.array(grouping.table().name);
     const std::int64_t pitch = grouping.table().slot_cols;
-    const auto groups_of = [&](Value expert) { return (counts_.load(expert) + (grouping.rows - 1)) / grouping.rows; };
+    const auto groups_of = [&](Value expert) {
+      return (counts_.load(expert) + (grouping.rows - 1)) / grouping.rows;
+    };
     const Var before = b_.variable("groups_before", b_.constant(Scalar::I32, 0));
-    b_.loop(thread_, expert_, {.step = threads_}, [&](Value other) { before.set(before.get() + groups_of(other)); });
+    b_.loop(thread_, expert_, {.step = threads_},
+            [&](Value other) { before.set(before.get() + groups_of(other)); });
     const Value first = scan("earlier", before.get()).total;
 
     const Var next = b_.variable("next", scan("slots", own_slots()).before);
     for_each_slot([&](Value slot, Value is_own) {
       b_.when(is_own, [&] {
         const Value place = next.get();
-        table.store((first + place / grouping.rows) * pitch + Grouping::kFirstSlot + place % grouping.rows, slot);
+        table.store(
+            (first + place / grouping.rows) * pitch + Grouping::kFirstSlot + place % grouping.rows,
+            slot);
         next.set(place + 1);
       });
     });
 
     // The last block also describes the groups that are left over, as empty.
     const GroupCount all(routing_, grouping);
-    const Value end = (parameters_.scalar("rows") + (all.tokens - 1)) / all.tokens * all.rule.repeats + all.rule.extra;
-    b_.loop(thread_, select(equal(expert_, routing_.experts), end - first, groups_of(expert_)), {.step = threads_},
-            [&](Value group) {
+    const Value end =
+        (parameters_.scalar("rows") + (all.tokens - 1)) / all.tokens * all.rule.repeats +
+        all.rule.extra;
+    b_.loop(thread_, select(equal(expert_, routing_.experts), end - first, groups_of(expert_)),
+            {.step = threads_}, [&](Value group) {
               const Value left = counts_.load(expert_) - group * grouping.rows;
               table.store((first + group) * pitch, expert_);
-              table.store((first + group) * pitch + Grouping::kCount, max(min(left, grouping.rows), 0));
+              table.store((first + group) * pitch + Grouping::kCount,
+                          max(min(left, grouping.rows), 0));
             });
   }
 
@@ -76,7 +84,8 @@ class SortingWriter {
     own.store(thread_, value);
     b_.barrier();
     const Value within = sum(thread_ / width * width, width, thread_ % width);
-    b_.when(equal(thread_ % width, width - 1), [&] { own.store(threads_ + thread_ / width, within + value); });
+    b_.when(equal(thread_ % width, width - 1),
+            [&] { own.store(threads_ + thread_ / width, within + value); });
     b_.barrier();
     const int parts = threads_ / width;
     return {within + sum(threads_, parts, thread_ / width), sum(threads_, parts, parts)};
@@ -84,7 +93,9 @@ class SortingWriter {
 
   Value own_slots() const {
     const Var count = b_.variable("count", b_.constant(Scalar::I32, 0));
-    for_each_slot([&](Value /*slot*/, Value is_own) { count.set(count.get() + select(is_own, 1, 0 * thread_)); });
+    for_each_slot([&](Value /*slot*/, Value is_own) {
+      count.set(count.get() + select(is_own, 1, 0 * thread_));
+    });
     return count.get();
   }
 
@@ -119,14 +130,17 @@ GroupCount::GroupCount(const Routing& routing, const Grouping& grouping) {
 }
 
 Scratch GroupCount::scratch(std::string_view name, std::int64_t bytes) const {
-  return {std::string(name), ceil_div(bytes * rule.repeats, tokens), bytes * (rule.repeats + rule.extra)};
+  return {std::string(name), ceil_div(bytes * rule.repeats, tokens),
+          bytes * (rule.repeats + rule.extra)};
 }
 
-std::vector<Program> sorting_programs(const Mixture& mixture, const Grouping& grouping, const Target& target) {
+std::vector<Program> sorting_programs(const Mixture& mixture, const Grouping& grouping,
+                                      const Target& target) {
   const Routing& routing = mixture.routing;
   const int threads = std::min(512, target.gpu().max_threads_per_block);
-  const auto program = [&](const std::string& entry, const std::string& schedule, const StageSignature& signature,
-                           const Scratch& written, const std::function<void(const SortingWriter&)>& write) {
+  const auto program = [&](const std::string& entry, const std::string& schedule,
+                           const StageSignature& signature, const Scratch& written,
+                           const std::function<void(const SortingWriter&)>& write) {
     return Program{.entry = entry,
                    .schedule = fmt::format("{} threads={}", schedule, threads),
                    .geometry = {threads, routing.experts + 1, grouping.tokens},
@@ -142,7 +156,8 @@ std::vector<Program> sorting_programs(const Mixture& mixture, const Grouping& gr
   const Signature ids = mixture.signature.only({"rows", "ids", "expert_map"});
   const WorkArray table = grouping.table();
   return {program("kiln_counting", "counting", {ids, {}, {kCounts}},
-                  {std::string(kCounts.name), 0, (routing.experts + 1) * kCounts.row_bytes()}, &SortingWriter::count),
+                  {std::string(kCounts.name), 0, (routing.experts + 1) * kCounts.row_bytes()},
+                  &SortingWriter::count),
           program("kiln_placing", fmt::format("rows={}", grouping.rows), {ids, {kCounts}, {table}},
                   GroupCount(routing, grouping).scratch(table.name, table.row_bytes()),
                   [=](const SortingWriter& writer) { writer.place(grouping); })};

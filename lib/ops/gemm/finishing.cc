@@ -21,7 +21,8 @@ int lanes_of(const Gemv& op) {
 }
 
 // Loads adjacent channels, and deals them out to the inputs of the formula.
-std::vector<Value> load_sides(const LoadSums& load, Value place, Value channel, int lanes, int sides) {
+std::vector<Value> load_sides(const LoadSums& load, Value place, Value channel, int lanes,
+                              int sides) {
   const int width = std::min(lanes * sides, kVectorChannels);
   std::vector<std::vector<Value>> dealt(sides);
   for (int first = 0; first < lanes * sides; first += width) {
@@ -54,24 +55,27 @@ void write_y(const GemmBlock& block, int threads, const OutputPart& part, const 
     // All of these rows are computed before any is stored, so that their latencies overlap.
     const int at_once = std::clamp(part.rows / down, 1, !whole ? 1 : block.op.activation ? 2 : 8);
     const Outputs outputs(block, column, lanes, whole);
-    b.loop(part.first_place + b.thread_index() / across, end, {.step = at_once * down}, [&](Value first) {
-      std::vector<Value> results(at_once);
-      for (int i = 0; i < at_once; ++i) {
-        const Value place = i == 0 ? first : min(first + i * down, end - 1);
-        const std::vector<Value> sums = load_sides(load, place, channel, lanes, sides);
-        results[i] = outputs.compute(place, [&](int side) { return sums[side]; }, block.row_factor(place));
-      }
-      for (int i = 0; i < at_once; ++i)
-        b.when(first + i * down < end, [&] { outputs.store(first + i * down, results[i]); });
-    });
+    b.loop(part.first_place + b.thread_index() / across, end, {.step = at_once * down},
+           [&](Value first) {
+             std::vector<Value> results(at_once);
+             for (int i = 0; i < at_once; ++i) {
+               const Value place = i == 0 ? first : min(first + i * down, end - 1);
+               const std::vector<Value> sums = load_sides(load, place, channel, lanes, sides);
+               results[i] = outputs.compute(
+                   place, [&](int side) { return sums[side]; }, block.row_factor(place));
+             }
+             for (int i = 0; i < at_once; ++i)
+               b.when(first + i * down < end, [&] { outputs.store(first + i * down, results[i]); });
+           });
   };
   const Value channels = min(block.op.weights.n - part.first_channel, part.channels);
   b.loop(b.thread_index() % across * (lanes * sides), channels, {.step = across * lanes * sides},
          [&](Value channel) {
            const Value column = (part.first_channel + channel) / sides;
            if (lanes == 1) return write_columns(channel, column, true);
-           b.when(are_whole(block, column, lanes), [&] { write_columns(channel, column, true); },
-                  [&] { write_columns(channel, column, false); });
+           b.when(
+               are_whole(block, column, lanes), [&] { write_columns(channel, column, true); },
+               [&] { write_columns(channel, column, false); });
          });
 }
 

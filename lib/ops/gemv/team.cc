@@ -19,7 +19,8 @@ Team::Team(const GemvBlock& block, const Pipeline& pipeline)
       split_(block.b.thread_index() / block.shape.team),
       reader_(block) {
   const BlockShape& shape = block.shape;
-  for (int tile = 0; tile < shape.tiles; ++tile) tiles_.push_back(reader_.open(block.tile_index(tile)));
+  for (int tile = 0; tile < shape.tiles; ++tile)
+    tiles_.push_back(reader_.open(block.tile_index(tile)));
   for (int turn = 0; turn < pipeline_.depth && turn < shape.turns(); ++turn) {
     ring_.emplace_back(block.b, fetch(step_to_fetch(turn)));
   }
@@ -30,7 +31,8 @@ Team::Team(const GemvBlock& block, const Pipeline& pipeline)
   // have arrived. The condition nearly always holds; to test it, a thread must wait for them.
   const Value last_requested = ring_.back().get().back().loads.back()[0];
   block.b.when(last_requested < 0xffffffff, [&] {
-    for (int turn = pipeline_.depth; turn < end; ++turn) reader_.prefetch(tiles_, step_to_fetch(turn));
+    for (int turn = pipeline_.depth; turn < end; ++turn)
+      reader_.prefetch(tiles_, step_to_fetch(turn));
   });
 }
 

@@ -39,9 +39,10 @@ Value Outputs::compute(Value place, const Sums& sums, Value factor) const {
   if (op.residual) {
     const Array residual = parameters.array("residual");
     const Value start = product_.rows.start_in("residual", product_.rows.at(place));
-    result = result + convert(whole_ ? residual.load(start + first_, lanes_)
-                                     : each_column([&](Value at) { return residual.load(start + at); }),
-                              Scalar::F32);
+    result =
+        result + convert(whole_ ? residual.load(start + first_, lanes_)
+                                : each_column([&](Value at) { return residual.load(start + at); }),
+                         Scalar::F32);
   }
   return convert(result, parameters.array("y").element);
 }

@@ -38,7 +38,8 @@ Decoder TileWeights::decoder(const WeightFormat& format, int run, int channel) c
   return {format, zeros ? std::optional((*zeros)[channel]) : std::nullopt};
 }
 
-HeldWeights::HeldWeights(Builder& builder, std::vector<TileWeights> first) : shape_(std::move(first)) {
+HeldWeights::HeldWeights(Builder& builder, std::vector<TileWeights> first)
+    : shape_(std::move(first)) {
   for_each_value(shape_, [&](Value value) { variables_.push_back(builder.variable("w", value)); });
 }
 

@@ -93,7 +93,8 @@ Value XReader::can_load_aligned() const {
 
 Value XReader::is_aligned() const {
   Value aligned = product_.rows.are_aligned("x", kVectorBytes);
-  if (product_.op.x_residual) aligned = aligned & product_.rows.are_aligned("x_residual", kVectorBytes);
+  if (product_.op.x_residual)
+    aligned = aligned & product_.rows.are_aligned("x_residual", kVectorBytes);
   return product_.op.x_scale
              ? aligned & product_.parameters.array("x_scale").is_aligned(0, kVectorBytes)
              : aligned;

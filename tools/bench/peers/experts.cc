@@ -24,9 +24,12 @@ KILN_PEER_API KilnPeerError kiln_experts_create(const char* name, std::int64_t r
   return guard([&] {
     const WeightFormat format = mxfp4 ? WeightFormat::named("mxfp4") : WeightFormat{};
     const Device device = Device::open(name);
-    const ExpertsKernel kernel(
-        device, {.up = {2 * width, hidden, format, experts}, .down = {hidden, width, format, experts}, .top_k = top_k, .gemm = true},
-        {.max_rows = rows, .overlap = overlap});
+    const ExpertsKernel kernel(device,
+                               {.up = {2 * width, hidden, format, experts},
+                                .down = {hidden, width, format, experts},
+                                .top_k = top_k,
+                                .gemm = true},
+                               {.max_rows = rows, .overlap = overlap});
     *mixture = new Mixture{kernel, Buffer(device, kernel.workspace_size(rows)), overlap};
   });
 }

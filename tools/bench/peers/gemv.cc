@@ -31,7 +31,8 @@ KilnPeerError create(const KilnPeerProblem* problem, void** handle) {
     const GemmKernel gemm(Device::open(problem->device),
                           {{.weights = type, .dtype = parse_dtype(problem->dtype)}},
                           {.max_rows = problem->rows, .overlap = overlap});
-    *handle = new Kernel{gemm, type, problem->rows, overlap, Buffer(gemm.device(), gemm.workspace_size(problem->rows))};
+    *handle = new Kernel{gemm, type, problem->rows, overlap,
+                         Buffer(gemm.device(), gemm.workspace_size(problem->rows))};
   });
 }
 

@@ -22,7 +22,8 @@ WeightOperands::WeightOperands(const Product& product, const TileReader::Tile& t
   if (!layout_.has_peaks()) {
     factors_ = tile.whole_row->scale().value_or(factors_);
   } else if (dtype_ == Scalar::F16) {
-    const Value peaks = product.weights.peaks().load(tile.index * layout_.tile_channels + channel, 2);
+    const Value peaks =
+        product.weights.peaks().load(tile.index * layout_.tile_channels + channel, 2);
     const Value powers = convert(peaks, Scalar::U32) << 23;
     factors_ = reinterpret(powers, Scalar::F32);
     boosts_ = reinterpret((254U << 23) - powers, Scalar::F32);
@@ -33,7 +34,8 @@ WeightOperands::WeightOperands(const Product& product, const TileReader::Tile& t
 Value WeightOperands::fragment(const TileWeights& weights, int k) const {
   const int run = layout_.scales_codes() ? k / 4 / layout_.fragment_span() : k / layout_.run();
   std::vector<Value> pairs;
-  for (int i = k / 4; i < k / 4 + 4; ++i) pairs.push_back(bitcast(pair(weights, i, run), Scalar::U32));
+  for (int i = k / 4; i < k / 4 + 4; ++i)
+    pairs.push_back(bitcast(pair(weights, i, run), Scalar::U32));
   return bitcast(concat(pairs), {dtype_, 8});
 }
 

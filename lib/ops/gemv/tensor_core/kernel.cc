@@ -63,8 +63,7 @@ class TensorCoreWriter {
   const GemvBlock& block_;
   std::optional<PairTable> table_ =
       is_looked_up(block_.op.weights.format) ? std::optional(PairTable(block_)) : std::nullopt;
-  Team team_{block_,
-             {schedule_.depth, schedule_.prefetch, schedule_.x_ahead != 0}};
+  Team team_{block_, {schedule_.depth, schedule_.prefetch, schedule_.x_ahead != 0}};
   Epilogue epilogue_{block_};
   Prologue prologue_{block_};
   RowSquares norm_{block_};

@@ -62,7 +62,8 @@ BoundedRow hidden_of(const Experts& op, const Inputs& inputs, std::int64_t token
   if (op.gate) {
     Gemv gate = up;
     gate.weights = *op.gate;
-    append_row(sums, multiply(gate, inputs, "gate", "gate_bias", expert, x, alpha, {family, op.gemm}));
+    append_row(sums,
+               multiply(gate, inputs, "gate", "gate_bias", expert, x, alpha, {family, op.gemm}));
   }
   append_row(sums, multiply(up, inputs, "up", "up_bias", expert, x, alpha, {family, op.gemm}));
   const Pairing wanted = op.activation.pairing();

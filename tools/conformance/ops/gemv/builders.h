@@ -95,7 +95,9 @@ inline Launch in_place(std::int64_t rows, Layout layout) {
   return {.rows = rows, .layout = layout, .in_place = true};
 }
 
-inline Gemv everything(const Gemv& op) { return fused({kAdd, kNorm, kXScale, kBias, kResidual}, op); }
+inline Gemv everything(const Gemv& op) {
+  return fused({kAdd, kNorm, kXScale, kBias, kResidual}, op);
+}
 
 void add_gemms(CaseList& list);
 void add_gemvs(CaseList& list);

@@ -21,8 +21,10 @@ int rounded_factors(const Gemv& op, Path path) {
   const int largest_scale = format.scale_dtype == DType::U8 ? 15 : 127;
   const bool inexact_product = format.super_group != 0 && format.encoding == Encoding::Linear &&
                                is_inexact(((1 << format.bits) - 1) * largest_scale);
-  return (op.x_scale ? 1 : 0) +
-         ((path.is_gemm && format.bits <= 8) || inexact_product || std::ranges::any_of(format.table, is_inexact) ? 1 : 0);
+  return (op.x_scale ? 1 : 0) + ((path.is_gemm && format.bits <= 8) || inexact_product ||
+                                         std::ranges::any_of(format.table, is_inexact)
+                                     ? 1
+                                     : 0);
 }
 
 bool rounds_to_bytes(const Gemv& op, Path path) {

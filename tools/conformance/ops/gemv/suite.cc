@@ -154,18 +154,22 @@ Suite<Gemv> suite_of(const Gemv& /*op*/) {
     add_gemvs(list);
     add_fused_gemvs(list);
   };
-  return {add_cases, spell_gemv, gemv_inputs, [](const Gemv& op, const Inputs& inputs, Family family) {
+  return {add_cases, spell_gemv, gemv_inputs,
+          [](const Gemv& op, const Inputs& inputs, Family family) {
             return gemv_reference(op, inputs, {family});
           }};
 }
 
 Suite<Gemm> suite_of(const Gemm& /*op*/) {
-  return {add_gemms,
-          [](const Gemm& op, const Case& test) { return spell_gemv(op, test).replace(0, 4, "gemm"); },
-          [](const Gemm& op, const Case& test, Random& random) { return gemv_inputs(op, test, random); },
-          [](const Gemm& op, const Inputs& inputs, Family family) {
-            return gemv_reference(op, inputs, {family, /*is_gemm=*/true});
-          }};
+  return {
+      add_gemms,
+      [](const Gemm& op, const Case& test) { return spell_gemv(op, test).replace(0, 4, "gemm"); },
+      [](const Gemm& op, const Case& test, Random& random) {
+        return gemv_inputs(op, test, random);
+      },
+      [](const Gemm& op, const Inputs& inputs, Family family) {
+        return gemv_reference(op, inputs, {family, /*is_gemm=*/true});
+      }};
 }
 
 }  // namespace kiln::conformance

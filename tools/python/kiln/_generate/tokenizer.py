@@ -1,4 +1,4 @@
-"""A model's tokenizer. Transformers' reader of GGUF needs PyTorch, and ignores how text is split."""
+"""A model's tokenizer. Transformers' own reader of GGUF needs PyTorch."""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ UNKNOWN, CONTROL, USER_DEFINED = 2, 3, 4
 def byte_pairs(keys: dict[str, Any], vocabulary: dict[str, int]) -> Tokenizer:
     kind = keys["pre"]
     merges = [tuple(each.split(" ")) for each in keys["merges"]]
-    whole_words = kind in ("llama-bpe", "gpt-4o", "tekken")
+    whole_words = kind in ("llama-bpe", "tekken")
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=whole_words))
     if "qwen" in kind:
         tokenizer.normalizer = normalizers.NFC()
@@ -50,9 +50,14 @@ def byte_pairs(keys: dict[str, Any], vocabulary: dict[str, int]) -> Tokenizer:
 def sentence_pieces(keys: dict[str, Any], vocabulary: dict[str, int]) -> Tokenizer:
     scores = dict(zip(keys["tokens"], keys["scores"], strict=True))
     merges = transformers.tokenization_utils_base.generate_merges(vocabulary, scores)
-    space = keys.get("add_space_prefix", True)
-    own: Tokenizer = transformers.LlamaTokenizer(vocabulary, merges, add_prefix_space=space).backend_tokenizer
-    return own
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges, byte_fallback=True))
+    prefix = "▁" if keys.get("add_space_prefix", True) else ""
+    steps = [normalizers.Prepend(prefix)] if prefix else []
+    tokenizer.normalizer = normalizers.Sequence([*steps, normalizers.Replace(" ", "▁")])
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", len(prefix))]
+    )
+    return tokenizer
 
 
 def load_tokenizer(place: Path | str, metadata: dict[str, Any]) -> Any:
