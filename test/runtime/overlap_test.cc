@@ -83,7 +83,7 @@ class Recurrence {
                                            {.scale_dtype = DType::F16}));
   }
 
-  std::unique_ptr<runtime::Module> load_negation() const {
+  std::shared_ptr<const runtime::Module> load_negation() const {
     const ir::Kernel kernel =
         test::elementwise_kernel(threads_, 1, 1, [](auto x) { return x[0] ^ 0x80008000; });
     return runtime::load(test::program_of(kernel), Inside::driver(device_)).module;

@@ -1,5 +1,6 @@
-// A warp takes one head of a row's queries, keys or values.
+// A block takes one head of a row's queries, keys or values.
 
+#include <algorithm>
 #include <numeric>
 
 #include <fmt/core.h>
@@ -17,8 +18,8 @@ using namespace ir;
 class Appender {
  public:
   Appender(Builder& builder, const Parameters& parameters, const Shape& shape, int threads,
-           int lanes)
-      : b_(builder), p_(parameters), shape_(shape), threads_(threads), lanes_(lanes) {}
+           int warp, int lanes)
+      : b_(builder), p_(parameters), shape_(shape), threads_(threads), warp_(warp), lanes_(lanes) {}
 
   void write() const {
     const Token token(shape_, p_, row_);
@@ -80,13 +81,14 @@ class Appender {
     for_each(2 * pairs, op_.head_size, [&](Value channel) { store(channel, normed(channel)); });
   }
 
+  // Each warp finds it for itself.
   Value inverse_rms(const std::string& input, Value head) const {
     const Var squares = b_.variable("squares", b_.constant({Scalar::F32, lanes_}, 0));
-    for_each(0, op_.head_size, [&](Value channel) {
+    for_each_among(warp_, 0, op_.head_size, [&](Value channel) {
       const Value value = load(input, head, channel);
       squares.set(fma(value, value, squares.get()));
     });
-    const Value sum = sum_of_threads(sum_of_lanes(squares.get()), threads_);
+    const Value sum = sum_of_threads(sum_of_lanes(squares.get()), warp_);
     return 1 / sqrt(sum / op_.head_size + p_.scalar("epsilon"));
   }
 
@@ -102,12 +104,16 @@ class Appender {
     return convert(select(equal(value, value), code, kE4m3Nan), Scalar::U8);
   }
 
-  // Unrolled, a warp's loads are all in flight at once.
   void for_each(std::int64_t begin, std::int64_t end, const Builder::LoopBody& body) const {
+    for_each_among(threads_, begin, end, body);
+  }
+
+  void for_each_among(int threads, std::int64_t begin, std::int64_t end,
+                      const Builder::LoopBody& body) const {
     if (begin == end) return;
-    const int step = threads_ * lanes_;
-    b_.loop(begin, end, {.step = step, .unroll = threads_ > 1}, [&](Value first) {
-      const Value own = first + b_.thread_index() * lanes_;
+    const int step = threads * lanes_;
+    b_.loop(begin, end, {.step = step, .unroll = threads > 1}, [&](Value first) {
+      const Value own = first + b_.thread_index() % threads * lanes_;
       (end - begin) % step == 0 ? body(own) : b_.when(own < end, [&] { body(own); });
     });
   }
@@ -117,6 +123,7 @@ class Appender {
   const Shape& shape_;
   const Attention& op_ = shape_.op;
   int threads_;
+  int warp_;
   int lanes_;
   Value row_ = b_.block_index(Axis::Y);
 };
@@ -125,7 +132,10 @@ class Appender {
 
 Program appending_program(const Shape& shape, const Target& target) {
   const Attention& op = shape.op;
-  const int threads = warp_or_thread(target);
+  const int warp = warp_or_thread(target);
+  // With a channel for each thread, no load has to wait behind a store.
+  const std::int64_t most = target.is_gpu() ? target.gpu().max_threads_per_block : 1;
+  const int threads = warp * static_cast<int>(std::min(ceil_div(op.head_size, warp), most / warp));
   const std::int64_t whole = std::gcd(op.head_size, op.rotary.value_or(0) / 2);
   const int lanes = target.is_cpu() && !op.interleaved ? static_cast<int>(std::gcd(whole, 8)) : 1;
   const StageSignature signature{
@@ -140,7 +150,7 @@ Program appending_program(const Shape& shape, const Target& target) {
         // In this order, the later stages find the positions settled.
         b.await_dependencies();
         b.start_dependents();
-        Appender(b, parameters, shape, threads, lanes).write();
+        Appender(b, parameters, shape, threads, warp, lanes).write();
       });
 }
 
