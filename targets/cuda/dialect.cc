@@ -171,18 +171,18 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 // clang-format on
 
 std::span<const codegen::Intrinsic> all_intrinsics() {
-  static const std::vector kAll = [] {
+  static const std::vector intrinsics = [] {
     std::vector all(kIntrinsics.begin(), kIntrinsics.end());
     add_background_intrinsics(all);
     return all;
   }();
-  return kAll;
+  return intrinsics;
 }
 
 }  // namespace
 
 const codegen::Dialect& dialect() {
-  static const codegen::Dialect kDialect = {
+  static const codegen::Dialect cuda = {
       .name = "CUDA",
       .kernel_prefix =
           "extern \"C\" __global__ void __launch_bounds__({threads}, {resident_blocks})",
@@ -198,7 +198,7 @@ const codegen::Dialect& dialect() {
       .keep_rolled = "#pragma unroll 1",
       .intrinsics = all_intrinsics(),
   };
-  return kDialect;
+  return cuda;
 }
 
 }  // namespace kiln::cuda

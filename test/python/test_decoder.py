@@ -51,7 +51,9 @@ def errors(decoder, model):
 
 def run(*arguments, **environment):
     command = [sys.executable, "-m", "kiln", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
+    return subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, check=False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +119,12 @@ def test_bad_tokens_are_refused_and_change_nothing(llama):
     with pytest.raises(kiln.InvalidArgumentError, match="no logits"):
         decoder.logits()
     decoder.feed([1, 2])
-    for tokens, cause in [([], "no tokens"), ([3, 100], "is 100"), ([-1], "is -1"), ([0] * 2047, "context of 2048")]:
+    for tokens, cause in [
+        ([], "no tokens"),
+        ([3, 100], "is 100"),
+        ([-1], "is -1"),
+        ([0] * 2047, "context of 2048"),
+    ]:
         with pytest.raises(kiln.InvalidArgumentError, match=cause):
             decoder.feed(tokens)
     with pytest.raises(kiln.InvalidArgumentError, match="from 0 to 2"):
@@ -156,7 +163,19 @@ def test_what_it_cannot_apply_is_refused_by_name(llama, tmp_path, changes, cause
 def test_a_bundle_serves_the_command_with_compiling_forbidden(llama, tmp_path):
     bundle, logits = tmp_path / "llama.bundle", tmp_path / "logits.npy"
     assert run("cache", "export-model", llama, "--target", "cpu", "-o", bundle).returncode == 0
-    command = ["run", "model", llama, "--tokens", "5,0,9", "--generate", 3, "--device", "cpu", "-o", logits]
+    command = [
+        "run",
+        "model",
+        llama,
+        "--tokens",
+        "5,0,9",
+        "--generate",
+        3,
+        "--device",
+        "cpu",
+        "-o",
+        logits,
+    ]
     bare = {"KILN_NO_COMPILE": "1", "KILN_CACHE_DIR": str(tmp_path / "empty")}
     assert run(*command, **bare).returncode != 0
     printed = run(*command, **bare, KILN_BUNDLE_PATH=str(bundle)).stdout
@@ -168,6 +187,8 @@ def test_a_bundle_serves_the_command_with_compiling_forbidden(llama, tmp_path):
 
 
 def test_the_benchmark_has_a_row_for_the_prompt_and_each_context(llama):
-    result = run("bench", "model", llama, "--tokens", 2, "--context", "2,2048", "--prompt", 3, "--json")
+    result = run(
+        "bench", "model", llama, "--tokens", 2, "--context", "2,2048", "--prompt", 3, "--json"
+    )
     rows = [(each["workload"], each["context"]) for each in json.loads(result.stdout)]
     assert rows == [("prompt", 3), ("token", 2), ("token", 2048)]

@@ -42,7 +42,13 @@ def gguf_keys(tmp_path, **keys):
 
 
 def test_a_gguf_file_splits_digits_as_it_says(tmp_path):
-    keys = {"model": "gpt2", "tokens": ["<s>", "1", "11", "111"], "token_type": [3, 1, 1, 1], "merges": ["1 1", "11 1"], "bos_token_id": 0}
+    keys = {
+        "model": "gpt2",
+        "tokens": ["<s>", "1", "11", "111"],
+        "token_type": [3, 1, 1, 1],
+        "merges": ["1 1", "11 1"],
+        "bos_token_id": 0,
+    }
     for split, expected in [("llama-bpe", [0, 3, 1]), ("qwen2", [1, 1, 1, 1])]:
         tokenizer = load_tokenizer(*gguf_keys(tmp_path, pre=split, **keys))
         assert encode(tokenizer, "1111", raw=True) == expected
@@ -52,9 +58,17 @@ def test_a_gguf_file_splits_digits_as_it_says(tmp_path):
 
 def test_sentence_pieces_merge_by_their_scores_and_fall_back_to_bytes(tmp_path):
     tokens = ["<s>", "<0x21>", "▁", "a", "b", "▁a", "ab"]
-    file, keys = gguf_keys(tmp_path, model="llama", tokens=tokens, scores=[0, 0, -9, -9, -9, -2, -1],
-                           token_type=[3, 6, 1, 1, 1, 1, 1], bos_token_id=0)
-    tokenizer = load_tokenizer(file, keys | {"tokenizer.chat_template": "{{ bos_token }}{{ messages[0].content }}!"})
+    file, keys = gguf_keys(
+        tmp_path,
+        model="llama",
+        tokens=tokens,
+        scores=[0, 0, -9, -9, -9, -2, -1],
+        token_type=[3, 6, 1, 1, 1, 1, 1],
+        bos_token_id=0,
+    )
+    tokenizer = load_tokenizer(
+        file, keys | {"tokenizer.chat_template": "{{ bos_token }}{{ messages[0].content }}!"}
+    )
     assert encode(tokenizer, "ab a", raw=False) == [0, 2, 6, 5, 1]
     assert tokenizer.decode([2, 6, 5, 1]) == "ab a!"
 

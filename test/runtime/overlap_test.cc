@@ -103,7 +103,7 @@ class Recurrence {
       device_, {.formula = Formula::named("swiglu"), .cols = 2 * width_}, {.overlap = true}};
   Buffer up_weights_ = weights_for(up_, 2 * width_);
   Buffer square_weights_ = weights_for(square_, width_);
-  std::unique_ptr<runtime::Module> foreign_ = load_negation();
+  std::shared_ptr<const runtime::Module> foreign_ = load_negation();
 };
 
 class Overlap : public test::OnDevice {};

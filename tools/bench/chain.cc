@@ -33,6 +33,7 @@ Chain::Chain(const Device& device, const std::vector<Gemv>& ops,
   for (const std::int64_t rows : row_counts) {
     const CompileOptions how{rows, options.family, options.overlap, options.tuning};
     std::vector<ProductKernel> kernels;
+    kernels.reserve(ops.size());
     for (const Gemv& op : ops) kernels.emplace_back(device, op, options.gemm, how);
     batches_.push_back(make_batch(rows, std::move(kernels)));
   }

@@ -92,7 +92,7 @@ class Scalarizer : public Rewriter {
       case Op::RoundPair:
       case Op::StartMultiply:
       case Op::MatrixMultiply: {
-        const std::vector<Value> whole = generate(std::ssize(operands), [&](int i) {
+        const std::vector<Value> whole = generate(static_cast<int>(operands.size()), [&](int i) {
           return bitcast(operands[i], operand_type(instruction, i));
         });
         return bitcast(Rewriter::rewrite(instruction, whole), registers);

@@ -60,6 +60,7 @@ std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, Arran
   stages.back().writes_y = true;
   if (shape.has_row_factors(op)) stages.back().reads.push_back(GemmShape::kRowFactors);
   std::vector<Program> programs;
+  programs.reserve(stages.size());
   for (const GemmStage& stage : stages) programs.push_back(demand.make_kernel(shape, stage));
   return programs;
 }

@@ -7,7 +7,9 @@ from typing import Any
 import kiln
 
 
-def locate(name: Path | str, gguf_file: str | None, hub: dict[str, Any], more_files: Iterable[str] = ()) -> Path:
+def locate(
+    name: Path | str, gguf_file: str | None, hub: dict[str, Any], more_files: Iterable[str] = ()
+) -> Path:
     if Path(name).exists():
         return Path(name, gguf_file or "")
     if (

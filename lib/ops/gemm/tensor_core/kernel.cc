@@ -90,9 +90,9 @@ class MatrixWriter {
   void multiply_by_warps(Value start, const Fragment& fragment) const {
     const Type half_vector(scalar_of(block_.op.dtype), 4);
     for (int k = 0; k < slab_; k += 2 * kWarpMatrix.k) {
-      std::vector<Value> a;
+      std::vector<Value> a(std::size_t{2} * schedule_.tiles);
       for (int i = 0; i < 2 * schedule_.tiles; ++i)
-        a.push_back(fragment(k + i % 2 * kWarpMatrix.k, i / 2));
+        a[i] = fragment(k + i % 2 * kWarpMatrix.k, i / 2);
       const Value own = start + k / kSquareDepth * kSquareSize +
                         place_in_shared(q_ * 16 + k % kSquareDepth / 4, g_, 0);
       for (int batch = 0; batch < batches_; ++batch) {

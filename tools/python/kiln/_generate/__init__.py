@@ -86,7 +86,8 @@ def generate(options: argparse.Namespace) -> None:
         tokens.append(token)
         print(text.step(tokenizer.backend_tokenizer, token) or "", end="", flush=True)
     print()
-    report = f"{device.name}: a prompt of {asked} tokens at {asked / (times[1] - times[0]):.0f} a second"
+    speed = asked / (times[1] - times[0])
+    report = f"{device.name}: a prompt of {asked} tokens at {speed:.0f} a second"
     if steps := len(times) - 2:
         report += f", then {steps} at {steps / (times[-1] - times[1]):.1f} a second"
     print(report, file=sys.stderr)

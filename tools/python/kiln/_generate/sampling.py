@@ -26,11 +26,15 @@ IDLE = {
 
 
 class Sampler:
-    def __init__(self, settings: dict[str, Any], temperature: float | None, seed: int | None) -> None:
+    def __init__(
+        self, settings: dict[str, Any], temperature: float | None, seed: int | None
+    ) -> None:
         given = {key: value for key, value in settings.items() if value is not None}
         for key, idle in IDLE.items():
             if given.get(key, idle) != idle:
-                raise kiln.UnsupportedError(f"generation_config.json sets '{key}', which Kiln cannot apply")
+                raise kiln.UnsupportedError(
+                    f"generation_config.json sets '{key}', which Kiln cannot apply"
+                )
         if temperature is None:
             temperature = given.get("temperature", 1.0) if given.get("do_sample") else 0
         self.temperature = temperature

@@ -16,7 +16,8 @@ CASED_WORD = rf"{LEAD}(?:{UPPER}*{LOWER}+|{UPPER}+{LOWER}*)"
 
 
 def pattern(word: str, digits: int, slash: str = "") -> str:
-    return rf"{word}|\p{{N}}{{1,{digits}}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{slash}]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    signs = rf" ?[^\s\p{{L}}\p{{N}}]+[\r\n{slash}]*"
+    return rf"{word}|\p{{N}}{{1,{digits}}}|{signs}|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 # By the file's 'tokenizer.ggml.pre'. After the short ones, GPT-2's own pattern splits further.
@@ -55,7 +56,12 @@ def sentence_pieces(keys: dict[str, Any], vocabulary: dict[str, int]) -> Tokeniz
     steps = [normalizers.Prepend(prefix)] if prefix else []
     tokenizer.normalizer = normalizers.Sequence([*steps, normalizers.Replace(" ", "▁")])
     tokenizer.decoder = decoders.Sequence(
-        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", len(prefix))]
+        [
+            decoders.Replace("▁", " "),
+            decoders.ByteFallback(),
+            decoders.Fuse(),
+            decoders.Strip(" ", len(prefix)),
+        ]
     )
     return tokenizer
 
@@ -79,11 +85,18 @@ def load_tokenizer(place: Path | str, metadata: dict[str, Any]) -> Any:
             if role in (UNKNOWN, CONTROL, USER_DEFINED)
         ]
     )
-    names = {f"{n}_token": tokens[keys[f"{n}_token_id"]] for n in ("bos", "eos") if f"{n}_token_id" in keys}
-    return transformers.PreTrainedTokenizerFast(
+    names = {
+        f"{n}_token": tokens[keys[f"{n}_token_id"]]
+        for n in ("bos", "eos")
+        if f"{n}_token_id" in keys
+    }
+    wrap: Any = transformers.PreTrainedTokenizerFast  # Its constructor has no types.
+    return wrap(
         tokenizer_object=tokenizer,
         chat_template=metadata.get("tokenizer.chat_template"),
-        add_bos_token=keys.get("add_bos_token", kind == "llama" or keys["pre"] in ("llama-bpe", "tekken")),
+        add_bos_token=keys.get(
+            "add_bos_token", kind == "llama" or keys["pre"] in ("llama-bpe", "tekken")
+        ),
         **names,
     )
 
