@@ -5,6 +5,7 @@
 #include "lib/support/error.h"
 #include "lib/support/inside.h"
 #include "runtime/device/backend.h"
+#include "runtime/kernel/recording.h"
 #include "runtime/os/log.h"
 
 namespace kiln {
@@ -122,12 +123,14 @@ Buffer Buffer::managed(const Device& device, std::size_t size) {
 }
 
 void Buffer::write(std::span<const std::byte> source, std::size_t offset) const {
+  runtime::refuse_while_recording("a copy");
   check_range(offset, source.size(), size_);
   if (!source.empty())
     Inside::driver(device_).write(static_cast<std::byte*>(data()) + offset, source);
 }
 
 void Buffer::read(std::span<std::byte> destination, std::size_t offset) const {
+  runtime::refuse_while_recording("a copy");
   check_range(offset, destination.size(), size_);
   if (destination.empty()) return;
   Inside::driver(device_).read(static_cast<const std::byte*>(data()) + offset, destination);

@@ -82,6 +82,7 @@ def test_the_logits_are_those_of_transformers(tmp_path, name, device):
         ("mistral", "llama", {"rope_parameters": LLAMA3}),
         ("qwen3_moe", "qwen3moe", {"norm_topk_prob": True, "rope_parameters": YARN}),
         ("granitemoe", "granitemoe", {**GRANITE, "attention_multiplier": 0.1}),
+        ("gpt_oss", "gpt-oss", {"sliding_window": 11}),
     ],
 )
 def test_a_gguf_file_gives_the_model_that_it_was_made_from(tmp_path, name, architecture, changes):

@@ -51,9 +51,15 @@ def keys_of(config):
     if rope["rope_type"] == "yarn":
         keys["rope.scaling.type"], keys["rope.scaling.factor"] = "yarn", rope["factor"]
         keys["rope.scaling.original_context_length"] = rope["original_max_position_embeddings"]
-    if config.model_type == "gemma3_text":
+    if config.model_type in ("gemma3_text", "gpt_oss"):
         keys["attention.sliding_window"] = config.sliding_window
     return {key: value for key, value in keys.items() if value is not None}
+
+
+def alternating_experts(block, name, values):
+    kind, values = ("bias", values) if name.endswith("bias") else ("weight", values.mT)
+    parts = {"down": values} if "down" in name else {"gate": values[:, ::2], "up": values[:, 1::2]}
+    return [(f"{block}.ffn_{key}_exps.{kind}", each, False) for key, each in parts.items()]
 
 
 def tensors_of(model, architecture):
@@ -64,6 +70,9 @@ def tensors_of(model, architecture):
         values, block = parameter.data, f"blk.{name.split('.')[2]}" if "layers" in name else ""
         if "norm" in name:
             values += torch.randn_like(values) / 10
+        if architecture == "gpt-oss" and ".experts." in name:
+            yield from alternating_experts(block, name, values)
+            continue
         if is_quantised := values.dim() > 1:
             values.copy_(
                 torch.from_numpy(gguf.dequantize(gguf.quantize(values.numpy(), Q8_0), Q8_0))
@@ -81,7 +90,8 @@ def tensors_of(model, architecture):
         if architecture == "gemma3" and "norm" in name:
             values = values + 1
         if not own:
-            name = name.replace("router.weight", "router.layer.weight")
+            name = name.replace("moe.router.weight", "moe.router.layer.weight")
+            name = name.replace("sinks", "sinks.weight")
             yield names.get_name(name, try_suffixes=(".weight", ".bias")), values, is_quantised
 
 

@@ -86,6 +86,7 @@ TEST_P(Graphs, RefuseWhatTheyCannotHoldAndThenRecordNoMore) {
   };
   refuses([&] { device().fill_async(buffer.data(), {}, 8, nullptr); }, "a fill");
   refuses([&] { device().copy(buffer.data(), "1234567", 8, CopyKind::HostToDevice); }, "a copy");
+  refuses([&] { ring.cells(); }, "a copy");
   refuses([&] { six_shifts(device(), ring); }, "another graph");
   refuses([&] { ring.launch_twice(foreign); }, "sim:a100");
   ring.launch_twice(shifting_kernel(device()));

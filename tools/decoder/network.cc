@@ -89,6 +89,7 @@ class Network {
 
  private:
   WeightType embed(const Linear& table) {
+    if (!table.bias.empty()) throw unsupported("'{}' is the embedding, but has a bias", table.name);
     take_({Embedding{table.weights.type(), dtype_},
            {{"x", Slot{kTokens, 2}},
             {"weights", Packed{table.name, table.weights}},

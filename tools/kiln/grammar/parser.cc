@@ -108,6 +108,7 @@ Invocation parse(void (*declare)(const Command& kiln), int argc, const char* con
   app.set_version_flag("--version", "kiln " KILN_VERSION);
   app.add_flag("-v,--verbose", invocation.verbosity, "Log to stderr; twice for more detail");
   declare({app, invocation});
+  app.footer("In the Python package, 'kiln generate MODEL PROMPT' streams a model's answer.");
 
   try {
     app.parse(argc, argv);
