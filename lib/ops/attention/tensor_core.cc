@@ -49,15 +49,14 @@ class TensorCoreAttender {
     newest_ = token_.position + tokens_ - 1;
     const Value last = select(tokens_ > 0, newest_ / kChunk, -1);
     const Value own_split = block_ % tile_.split_blocks;
-    for (int i = 0; i < kAhead; ++i)
-      prefetch(first_chunk(shape_, own_split, token_.oldest) + i * shape_.splits);
+    prefetch(first_chunk(shape_, own_split, token_.oldest));
     b_.await_dependencies();
     b_.loop(own_split, shape_.splits, {.step = tile_.split_blocks}, [&](Value split) {
       const Value first = first_chunk(shape_, split, token_.oldest);
       b_.when(first <= last, [&] {
         start_split();
         b_.loop(first, last + 1, {.step = shape_.splits}, [&](Value chunk) {
-          prefetch(chunk + kAhead * shape_.splits);
+          prefetch(chunk + shape_.splits);
           in_cache(chunk, [&](Value start, Value index) { attend(start, index); });
         });
         store_split(split);
@@ -66,8 +65,6 @@ class TensorCoreAttender {
   }
 
  private:
-  static constexpr int kAhead = 2;  // Chunks that are on their way to L2.
-
   // The first of some rows that follow each other in a sequence takes them all, and the others
   // none. A tile does not cross a multiple of its length.
   Value count_tokens() const {
