@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include <malloc.h>
+
 #include "tools/decoder/refuse.h"
 
 namespace kiln::decoder {
@@ -32,7 +34,10 @@ CompileOptions options_for(const Step& step, CompileOptions options) {
 Decoder::Decoder(const Device& device, Model& model, const Options& options,
                  const CompileOptions& compile)
     : device_(device) {
-  describe(model, options, device.target(), [&](const Step& step) { bind(step, compile); });
+  describe(model, options, device.target(), [&](const Step& step) {
+    malloc_trim(0);  // What loading has freed lies between the weights, and would stay resident.
+    bind(step, compile);
+  });
   std::size_t size = 1;
   for (const BoundStep& step : steps_)
     size = std::max(size, step.kernel.workspace_size(step.last_row_only ? 1 : kPromptRows));
