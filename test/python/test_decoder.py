@@ -106,6 +106,12 @@ def test_it_runs_what_kiln_torch_saves_and_quantises_alike(tmp_path):
     assert np.median(list(errors(rounded, model))) <= 5e-2
 
 
+@pytest.mark.parametrize(("dtype", "limit"), [(kiln.DType.F16, 5e-3), (kiln.DType.BF16, 4e-2)])
+def test_narrow_dtypes_are_off_by_a_few_of_their_roundings(llama, dtype, limit):
+    decoder = kiln.Decoder(llama, kiln.Device("cpu"), dtype=dtype, context=80)
+    assert np.median(list(errors(decoder, varied("llama")))) <= limit
+
+
 def test_a_long_prompt_and_a_rewind_give_the_same_logits(llama):
     decoder, tokens = kiln.Decoder(llama, kiln.Device("cpu")), (TOKENS * 7)[:513]
     decoder.feed(tokens)

@@ -11,15 +11,24 @@
 namespace kiln::decoder {
 namespace {
 
+// Both round to nearest. Not every compiler has these types.
+
+std::uint16_t f16_bits(float value) {
+  const float magnitude = std::fmin(std::abs(value), 0x1p16F);
+  const int exponent = std::max(std::ilogb(magnitude), -14);
+  const auto significand = std::lrint(std::ldexp(magnitude, 10 - exponent));
+  return (value < 0 ? 0x8000 : 0) + ((exponent + 14) << 10) + significand;
+}
+
+std::uint16_t bf16_bits(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 Buffer upload_floats(const Device& device, std::span<const float> values, DType dtype) {
   if (dtype == DType::F32) return {device, std::as_bytes(values)};
-  std::vector<std::uint16_t> halves;
-  for (const float value : values) {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
-    halves.push_back(dtype == DType::F16
-                         ? std::bit_cast<std::uint16_t>(static_cast<_Float16>(value))
-                         : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-  }
+  std::vector<std::uint16_t> halves(values.size());
+  std::ranges::transform(values, halves.begin(), dtype == DType::F16 ? f16_bits : bf16_bits);
   return {device, std::as_bytes(std::span(halves))};
 }
 
