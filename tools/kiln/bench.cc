@@ -229,12 +229,7 @@ ExitStatus bench_command(const BenchOptions& options) {
   refuse_idle_options(options);
   const Device device = open_device(options.device);
   const auto [json, table] = report_of(device, options);
-  if (options.json) {
-    print_json(json);
-  } else {
-    fmt::print("{} ({})\n", device.name(), device.target().device_name);
-    print_table(table);
-  }
+  print_timings(device, options.json, json, table);
   return ExitStatus::Success;
 }
 

@@ -125,12 +125,7 @@ ExitStatus bench_model_command(const BenchModelOptions& options) {
     benchmark::fill_context(decoder, context - options.tokens - decoder.length());
     add("token", context, benchmark::time_token(decoder, options.tokens), 1);
   }
-  if (options.json) {
-    print_json(json);
-  } else {
-    fmt::print("{} ({})\n", device.name(), device.target().device_name);
-    print_table(table);
-  }
+  print_timings(device, options.json, json, table);
   return ExitStatus::Success;
 }
 

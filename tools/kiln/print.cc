@@ -81,6 +81,12 @@ std::string describe(const WeightType& type) {
                      type.n, type.k, describe(type.format));
 }
 
+void print_timings(const Device& device, bool as_json, const Json& json, const Table& table) {
+  if (as_json) return print_json(json);
+  fmt::print("{} ({})\n", device.name(), device.target().device_name);
+  print_table(table);
+}
+
 double bits_per_weight(const WeightType& type) {
   return 8 * static_cast<double>(type.bytes()) /
          static_cast<double>(type.experts * type.n * type.k);

@@ -22,6 +22,9 @@ void print_json(const Json& value);
 /// Prints rows of equal length in aligned columns.
 void print_table(const Table& rows);
 
+/// What a benchmark prints, in both forms.
+void print_timings(const Device& device, bool as_json, const Json& json, const Table& table);
+
 double bits_per_weight(const WeightType& type);
 Json json_with_size(const WeightType& type);
 

@@ -26,6 +26,11 @@ struct Shape {
   int splits = 1;
 
   std::int64_t group() const { return op.heads / op.kv_heads; }
+  /// The most heads, up to `most`, into which a group falls evenly.
+  int heads_up_to(std::int64_t most) const {
+    while (group() % most != 0) --most;
+    return static_cast<int>(most);
+  }
   std::int64_t page_size() const { return op.page_size.value_or(op.context); }
   std::int64_t pages() const { return op.pages.value_or(op.sequences); }
   std::int64_t pages_of_sequence() const { return ceil_div(op.context, page_size()); }

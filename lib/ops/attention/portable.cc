@@ -100,7 +100,6 @@ class PortableAttender {
   // Turns the scores into weights. Returns the factor of each head's earlier sums.
   std::vector<Value> weigh() const {
     const int lanes = s_.on_gpu ? 4 : 16;
-    const auto larger = [](Value a, Value b) { return max(a, b); };
     const auto reduce = [&](int h, Value initial, const auto& combine) {
       const Var result = b_.variable("result", b_.constant({Scalar::F32, lanes}, initial));
       b_.loop(0, kChunk, {.step = lanes}, [&](Value i) {
@@ -110,7 +109,7 @@ class PortableAttender {
     };
     std::vector<Value> factors;
     for (int h = 0; h < s_.heads; ++h) {
-      const Value peak = reduce(h, peaks_[h].get(), larger);
+      const Value peak = reduce(h, peaks_[h].get(), ir::max);
       factors.push_back(weight_of(peaks_[h].get() - peak, s_.on_gpu));
       peaks_[h].set(peak);
     }
@@ -124,8 +123,7 @@ class PortableAttender {
     });
     synchronize();
     for (int h = 0; h < s_.heads; ++h) {
-      const Value total =
-          reduce(h, b_.constant(Scalar::F32, 0), [](Value a, Value b) { return a + b; });
+      const Value total = reduce(h, b_.constant(Scalar::F32, 0), std::plus{});
       totals_[h].set(fma(totals_[h].get(), factors[h], total));
     }
     return factors;
@@ -218,14 +216,10 @@ class PortableAttender {
 
 PortableSchedule schedule_portable(const Shape& shape, int split_blocks, const Target& target) {
   const std::int64_t size = shape.op.head_size;
-  const auto heads_up_to = [&](std::int64_t most) {
-    while (shape.group() % most != 0) --most;
-    return static_cast<int>(most);
-  };
   const auto dividing = [&](int lanes) { return static_cast<int>(std::gcd(size, lanes)); };
   if (target.is_cpu()) {
     // The sums of all heads stay in half of the registers.
-    const int heads = heads_up_to(target.cpu().vector_registers / 4);
+    const int heads = shape.heads_up_to(target.cpu().vector_registers / 4);
     const int lanes = target.cpu().vector_bits / 32;
     const int vectors =
         static_cast<int>(std::bit_floor<unsigned>(target.cpu().vector_registers / 2 / heads));
@@ -234,7 +228,7 @@ PortableSchedule schedule_portable(const Shape& shape, int split_blocks, const T
   }
   const std::int64_t fitting = target.gpu().shared_memory_per_block / (4 * (size + kChunk));
   const int threads = fitting > 0 ? std::min(kChunk, target.gpu().max_threads_per_block) : 1;
-  return {true,        threads, heads_up_to(std::clamp<std::int64_t>(fitting, 1, 8)),
+  return {true,        threads, shape.heads_up_to(std::clamp<std::int64_t>(fitting, 1, 8)),
           dividing(4), 2,       split_blocks};
 }
 

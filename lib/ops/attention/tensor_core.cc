@@ -30,8 +30,6 @@ struct QueryTile {
   int heads;
   int tokens;
   int split_blocks;
-
-  int rows() const { return 8 * halves; }
 };
 
 // Padded, so that the rows of a tile start in different banks. The padding has the statistics.
@@ -340,8 +338,7 @@ std::string_view why_not_tensor_core(const Shape& shape, const Target& target) {
 
 Program tensor_core_program(const Shape& shape, int split_blocks, bool many_rows) {
   const int most_rows = most_tile_rows(shape.op);
-  int heads = most_rows;
-  while (shape.group() % heads != 0) --heads;
+  const int heads = shape.heads_up_to(most_rows);
   const int tokens = many_rows ? most_rows / heads : 1;
   const QueryTile tile{heads * tokens > 8 ? 2 : 1, heads, tokens, split_blocks};
   return shape.attending().program(
