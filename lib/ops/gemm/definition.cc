@@ -79,7 +79,11 @@ class StagedRows final : public AdjacentRows {
 SizeClass gathering_class(const Gemm& op, const WeightLayout& layout, int rows,
                           const Target& target) {
   const GemmShape shape{Family::TensorCore, layout, rows};
-  const GemmStage staging = staging_stage(op, shape, Arrangement::Rows, rows, target);
+  GemmStage staging = staging_stage(op, shape, Arrangement::Rows, rows, target);
+  // With overlap, its blocks would all crowd onto the few multiprocessors that have room first.
+  staging.dynamic_bytes =
+      static_cast<int>(std::min(target.gpu().shared_memory_per_multiprocessor / 4,
+                                target.gpu().shared_memory_per_block_opt_in));
   Gemv plain = op;
   plain.weights.format.ordered = plain.x_residual = plain.rms_norm = plain.x_scale = false;
   const StageSignature signature = stage_signature(op, {.writes_y = true, .reads = staging.writes});

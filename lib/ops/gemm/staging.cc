@@ -197,8 +197,10 @@ GemmStage staging_stage(const Gemv& op, const GemmShape& shape, Arrangement arra
   const bool whole_rows = shape.has_row_factors(op);
   // Each block that gathers reads all of its row, which for many rows costs more than latency does.
   const bool wide = whole_rows || (op.weights.format.ordered && rows > 64);
-  const int threads = static_cast<int>(
-      std::bit_floor<unsigned>(std::min(wide ? 512 : 256, gpu.max_threads_per_block)));
+  // A few rows are spread over all multiprocessors, since a gather is bound by their caches.
+  const auto spread = std::clamp<std::int64_t>(rows * vectors / gpu.multiprocessors, 32, 256);
+  const int threads = static_cast<int>(std::bit_floor<unsigned>(
+      std::min<std::int64_t>(wide ? 512 : spread, gpu.max_threads_per_block)));
   // Threads take several vectors only once there are enough to fill the device.
   const auto at_once = static_cast<int>(std::clamp<std::int64_t>(
       rows * vectors / (gpu.multiprocessors * std::int64_t{gpu.max_threads_per_multiprocessor} / 2),

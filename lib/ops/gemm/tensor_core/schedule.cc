@@ -59,33 +59,40 @@ std::string_view broken_rule(const S& s, const Target& target) {
 // In cycles, and good only for comparing schedules. The constants were fitted to the times of int4
 // on a Hopper GPU, for the shapes of Llama-3-8B and 32 to 4096 rows.
 double cost_of(const S& s, const GemmDemand& demand, const GpuLimits& gpu) {
-  constexpr double kPerProduct = 0.00045;
-  constexpr int kDecodingRows = 44;  // A weight takes as long to decode as to multiply by so many.
-  constexpr double kTurnLatency = 750;
-  constexpr double kLoadLatency = 1200;
-  constexpr double kWaveLatency = 2500;
-  constexpr double kFinishingLatency = 2350;
-  constexpr double kPerPartialSum = 0.00136;
+  constexpr double kPerProduct = 0.00049;
+  constexpr int kDecodingRows = 36;  // A weight takes as long to decode as to multiply by so many.
+  constexpr double kTurnLatency = 330;
+  constexpr std::int64_t kEnoughWarps = 8;  // To hide that latency from each other.
+  constexpr double kLoadLatency = 1300;
+  constexpr double kWaveLatency = 3600;
+  constexpr double kFinishingLatency = 1500;
+  constexpr double kPerPartialSum = 0.0025;
   const std::int64_t blocks = share_of_blocks(s, demand, gpu);
-  const auto waves = static_cast<double>(ceil_div(blocks, room_for_blocks(s, gpu)));
+  const std::int64_t resident = std::min(blocks, room_for_blocks(s, gpu));
+  const auto waves = static_cast<double>(ceil_div(blocks, resident));
+  const auto warps = static_cast<double>(std::min(resident * s.teams, kEnoughWarps));
   const auto turns = static_cast<double>(ceil_div(s.slabs(), s.splits));
   const auto products =
       static_cast<double>(blocks * s.slab * s.channels() * (s.rows + kDecodingRows));
   const auto sums =
       static_cast<double>(demand.blocks_of(s.rows) * s.rows * s.splits * s.layout.type.n);
   const double turn =
-      std::max(products * kPerProduct + waves * kTurnLatency / s.teams, waves * kLoadLatency);
+      std::max(products * kPerProduct + waves * kTurnLatency / warps, waves * kLoadLatency);
   return turns * turn + waves * kWaveLatency +
          (s.is_final() ? 0 : kFinishingLatency + sums * kPerPartialSum);
 }
 
 // Those of which the default is the cheapest.
 std::vector<S> usual_schedules(const S& common, const GemmDemand& demand, const Target& target) {
-  constexpr std::array<std::pair<int, int>, 4> kWarpsAndTiles = {{{8, 2}, {12, 1}, {8, 1}, {4, 1}}};
+  // At the same cost, the earlier is faster.
+  constexpr auto kWarpsAndTiles =
+      std::to_array<std::pair<int, int>>({{4, 2}, {8, 2}, {12, 1}, {8, 1}, {4, 1}});
   std::vector<S> all;
   S s = common;
   for (const int rows :
-       demand.rows ? std::vector{*demand.rows} : std::vector{32, 64, 96, 128, 256}) {
+       demand.rows ? std::vector{*demand.rows} : std::vector{256, 128, 96, 64, 32}) {
+    // Small blocks would fetch and decode each weight many times.
+    if (!demand.rows && rows < 128 && demand.blocks_of(rows) > 2 && !all.empty()) continue;
     s.rows = rows;
     for (s.slab = ir::kSquareDepth; s.slab <= (rows <= 64 ? 256 : 128); s.slab *= 2) {
       for (const auto& [warps, tiles] : kWarpsAndTiles) {
