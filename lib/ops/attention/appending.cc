@@ -147,6 +147,9 @@ Program appending_program(const Shape& shape, const Target& target) {
   return signature.program(
       "kiln_attention_append", fmt::format("threads={} lanes={}", threads, lanes),
       {threads, op.heads + 2 * op.kv_heads}, [=](Builder& b, const Parameters& parameters) {
+        // A whole layer's weights have passed through the cache since it was last read.
+        parameters.array("position")
+            .prefetch(b.block_index(Axis::Y) * parameters.scalar("position_stride"));
         // In this order, the later stages find the positions settled.
         b.await_dependencies();
         b.start_dependents();

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/ops/parts/outputs.h"
-
 namespace kiln::ops {
 
 using namespace ir;
@@ -16,6 +14,12 @@ Epilogue::Epilogue(const GemvBlock& block)
                    ? std::clamp(block.shape.rows * cols_ / block.shape.threads(), 1, 2)
                    : 1),
       sums_(block.common_array("sums", block.shape.sums_size(), block.shape.dynamic_sums)) {}
+
+void Epilogue::load_ahead() {
+  if (block_.shape.rows * cols_ > block_.shape.threads()) return;
+  const Value output = block_.b.thread_index();
+  ahead_.emplace(block_, column_of(output), 1, /*whole=*/true).load_ahead(row_of(output));
+}
 
 void Epilogue::put_sums(const Operand& split, const Operand& row, const Operand& channel,
                         Value sums) const {
@@ -51,7 +55,7 @@ Value Epilogue::compute(Value output, const RowSquares& norm) const {
   const Value row = row_of(output);
   const Value column = column_of(output);
   const Value channel = column * inputs_ - block_.first_tile * block_.layout.tile_channels;
-  return Outputs(block_, column, 1, /*whole=*/true)
+  return (ahead_ ? *ahead_ : Outputs(block_, column, 1, /*whole=*/true))
       .compute(row, [&](int side) { return total(row, channel + side); }, norm.factor(row));
 }
 

@@ -4,6 +4,7 @@
 
 #include "lib/ops/gemv/block.h"
 #include "lib/ops/gemv/prologue.h"
+#include "lib/ops/parts/outputs.h"
 
 namespace kiln::ops {
 
@@ -34,6 +35,8 @@ class Epilogue {
  public:
   explicit Epilogue(const GemvBlock& block);
 
+  /// If no thread has more than one output, loads all but its sums now, to hide the latency.
+  void load_ahead();
   /// Hands over a team's totals for adjacent channels of one row.
   void put_sums(const ir::Operand& split, const ir::Operand& row, const ir::Operand& channel,
                 ir::Value sums) const;
@@ -57,6 +60,7 @@ class Epilogue {
   int cols_;     // Outputs in each of the block's rows.
   int at_once_;  // Outputs that a thread computes side by side.
   ir::Array sums_;
+  std::optional<Outputs> ahead_;
 };
 
 }  // namespace kiln::ops

@@ -36,14 +36,8 @@ Value Outputs::compute(Value place, const Sums& sums, Value factor) const {
   Value result = op.activation
                      ? evaluate(*op.activation, values, parameters.of_formula(), {product_.family})
                      : values[0];
-  if (op.residual) {
-    const Array residual = parameters.array("residual");
-    const Value start = product_.rows.start_in("residual", product_.rows.at(place));
-    result =
-        result + convert(whole_ ? residual.load(start + first_, lanes_)
-                                : each_column([&](Value at) { return residual.load(start + at); }),
-                         Scalar::F32);
-  }
+  if (const std::optional<Value> residual = residual_ ? residual_ : load_residual(place))
+    result = result + convert(*residual, Scalar::F32);
   return convert(result, parameters.array("y").element);
 }
 
@@ -53,6 +47,14 @@ void Outputs::store(Value place, Value result) const {
   if (whole_) return y.store(start, result);
   for (int i = 0; i < lanes_; ++i)
     product_.b.when(first_ + i < product_.op.output_cols(), [&] { y.store(start + i, result[i]); });
+}
+
+std::optional<Value> Outputs::load_residual(Value place) const {
+  if (!product_.op.residual) return std::nullopt;
+  const Array residual = product_.parameters.array("residual");
+  const Value start = product_.rows.start_in("residual", product_.rows.at(place));
+  return whole_ ? residual.load(start + first_, lanes_)
+                : each_column([&](Value column) { return residual.load(start + column); });
 }
 
 Value Outputs::each_column(const std::function<Value(Value)>& load) const {

@@ -19,7 +19,8 @@ class TensorCoreWriter {
   TensorCoreWriter(const GemvBlock& block, const TensorCoreSchedule& schedule)
       : b_(block.b), schedule_(schedule), block_(block) {}
 
-  void write() const {
+  void write() {
+    epilogue_.load_ahead();
     team_.for_each_split([&](const Team& team) {
       const Var unfinished = b_.variable("unfinished", b_.constant(Scalar::Bool, 1));
       b_.when(prologue_.can_load_aligned(), [&] { unfinished.set(sum_quickly(team)); });

@@ -67,7 +67,8 @@ std::pair<bool, std::int64_t> rank(const Gemv& op, const TensorCoreSchedule& sha
 // `smallest` has one batch of one tile, and fits.
 TensorCoreSchedule shape_blocks(const Gemv& op, const TensorCoreSchedule& smallest,
                                 const GpuLimits& gpu) {
-  constexpr int kManyTurns = 8;
+  // A product with a residual tends to follow attention, which leaves the memory idle.
+  const int many_turns = op.residual ? 4 : 8;
   const std::vector<TensorCoreSchedule> shapes = shapes_that_fit(op, smallest, gpu);
   TensorCoreSchedule best =
       shapes.empty() ? smallest
@@ -82,7 +83,7 @@ TensorCoreSchedule shape_blocks(const Gemv& op, const TensorCoreSchedule& smalle
   // Spare registers go to a second step in flight, where there are turns enough to use it.
   TensorCoreSchedule deeper = best;
   deeper.depth = 2;
-  if (one_batch && !has_prologue(op) && best.turns() >= kManyTurns &&
+  if (one_batch && !has_prologue(op) && best.turns() >= many_turns &&
       occupancy_of(op, deeper, gpu).waves == 1) {
     best = deeper;
   }
