@@ -148,6 +148,7 @@ class Printer {
       case Op::AwaitCopy:
       case Op::StartMultiply:
       case Op::AwaitMultiplies: return line("{};", background_call(instruction).text);
+      case Op::MultiplyTiles: fail(ErrorCode::Unsupported, "only a CPU has tiles");
       case Op::For: {
         const std::string counter = fresh_name('i');
         values_[instruction.result].expression = {counter};

@@ -33,7 +33,7 @@ Value maximum(Value a, Value b) { return select(b > a, b, a); }
 Value clamp(Value a, Value low, Value high) { return minimum(maximum(a, low), high); }
 
 Value relu(Value x) { return select(x > 0, x, 0); }
-Value silu(Value x) { return x * reciprocal(1 + exp(negate(x))); }
+Value silu(Value x) { return x * reciprocal(one_plus_decay(x)); }
 Value silu_on_gpu(Value x) { return x * reciprocal(one_plus_decay_on_gpu(x)); }
 Value gelu(Value x) { return x * normal_cdf(x); }
 Value gelu_quick(Value x) { return x * sigmoid(1.702 * x); }

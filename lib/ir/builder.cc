@@ -399,6 +399,11 @@ Value matrix_multiply(MatrixRef instruction, Value a, Value b, Value c) {
   return c.builder->emit(Op::MatrixMultiply, c.type, {a, b, c}, instruction);
 }
 
+void multiply_tiles(const TileMultiply& multiply, Value a, const Operand& b, const Operand& sums) {
+  a.builder->emit(Op::MultiplyTiles, Scalar::Void,
+                  {a, as_index(a.builder, b), as_index(a.builder, sums)}, multiply);
+}
+
 void prepare_signals(Builder& builder, const Copy& copy) {
   builder.emit(Op::PrepareSignals, Scalar::Void, {}, copy);
 }

@@ -86,6 +86,7 @@ Value round_off(Value bits, int count);
 
 Value any_in_warp(Value condition);
 Value matrix_multiply(MatrixRef instruction, Value a, Value b, Value c);
+void multiply_tiles(const TileMultiply& multiply, Value a, const Operand& b, const Operand& sums);
 
 void prepare_signals(Builder& builder, const Copy& copy);
 void start_copy(const Copy& copy, Value to, Value from, const Operand& count, Value signal);

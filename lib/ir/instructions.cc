@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/target/cpu_features.h"
-
 namespace kiln::ir {
 namespace {
 
@@ -20,6 +18,7 @@ constexpr auto kVectorInstructions = std::to_array<VectorInstruction>({
     {Op::DotBytePairs, 4, {feature::kSse42}},
     {Op::DotBytePairs, 8, {feature::kAvx2}},
     {Op::DotBytePairs, 16, {feature::kAvx512}},
+    {Op::DotBytes, 8, {feature::kAvx2, feature::kAvxVnni}},
     {Op::DotBytes, 16, {feature::kAvx512, feature::kAvx512Vnni}},
     {Op::DotSignedBytes, 4, {feature::kNeon, feature::kDotProduct}},
     {Op::LookupBytes, 4, {feature::kSse42}},

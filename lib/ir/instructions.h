@@ -9,6 +9,7 @@
 #include "kiln/target.h"
 
 #include "lib/ir/ir.h"
+#include "lib/target/cpu_features.h"
 
 namespace kiln::ir {
 
@@ -31,10 +32,14 @@ struct MatrixInstruction {
   int threads;
   std::array<Scalar, 2> factors;  ///< The types that A and B may have.
   Scalar sums;
-  Place a, b, c;  ///< Without `b`, it is for `StartMultiply`, and B is in shared memory.
+  /// Without `b`, it is for `StartMultiply`, and B is in shared memory. Without any, it is for
+  /// `MultiplyTiles`.
+  Place a = nullptr, b = nullptr, c = nullptr;
 
   bool is_on(const Target& target) const {
-    return target.has(feature) && target.is_gpu() && threads % target.gpu().warp_size == 0;
+    return target.has(feature) &&
+           (threads == 1 ? target.is_cpu()
+                         : target.is_gpu() && threads % target.gpu().warp_size == 0);
   }
 };
 
@@ -66,9 +71,33 @@ inline constexpr std::array kMatrixInstructions = {
     by_warps(feature::kWarpgroupMatrix, 4, 96),
     by_warps(feature::kWarpgroupMatrix, 4, 128),
     by_warps(feature::kWarpgroupMatrix, 4, 256),
+    // The bytes of A are signed, and those of B unsigned.
+    MatrixInstruction{feature::kAmxInt8, 16, 16, 32, 1, {Scalar::U8}, Scalar::U32},
+    MatrixInstruction{feature::kAmxBf16, 16, 16, 32, 1, {Scalar::BF16}, Scalar::F32},
+    // All bytes are signed.
+    MatrixInstruction{feature::kI8mm,
+                      2,
+                      2,
+                      8,
+                      1,
+                      {Scalar::U8},
+                      Scalar::U32,
+                      [](int, int i) { return MatrixElement{i / 8, i % 8}; },
+                      [](int, int i) { return MatrixElement{i % 8, i / 8}; },
+                      [](int, int i) { return MatrixElement{i / 2, i % 2}; }},
 };
 
-inline constexpr MatrixRef kM16N8K16{0};
+/// The first of those that need `feature`.
+constexpr MatrixRef matrix_of(std::string_view feature) {
+  MatrixRef ref;
+  while (kMatrixInstructions.at(ref.index).feature != feature) ++ref.index;
+  return ref;
+}
+
+inline constexpr MatrixRef kM16N8K16 = matrix_of(feature::kMatrix16x8x16);
+inline constexpr MatrixRef kByteTiles = matrix_of(feature::kAmxInt8);
+inline constexpr MatrixRef kBf16Tiles = matrix_of(feature::kAmxBf16);
+inline constexpr MatrixRef kByteBlocks = matrix_of(feature::kI8mm);
 
 /// The instruction that takes a B of `n` columns from shared memory, if `target` has one.
 std::optional<MatrixRef> shared_instruction(int n, const Target& target);

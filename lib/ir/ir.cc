@@ -12,6 +12,8 @@ int state_of(const Instruction& instruction, bool written) {
   if (const auto* copy = std::get_if<Copy>(&attribute)) return written ? copy->to : copy->from;
   if (const auto* multiply = std::get_if<Multiply>(&attribute))
     return written ? multiply->sums : multiply->b;
+  if (const auto* tiles = std::get_if<TileMultiply>(&attribute))
+    return written ? tiles->sums : tiles->a;
   if (const auto* variable = std::get_if<VariableRef>(&attribute)) return variable->index;
   return instruction.get<Access>().memory;
 }
@@ -69,6 +71,7 @@ OpTraits traits_of(Op op) {
     case Op::ShuffleXor: return {"shuffle_xor", InPlace};
     case Op::AnyInWarp: return {"any_in_warp", InPlace};
     case Op::MatrixMultiply: return {"matrix_multiply", InPlace};
+    case Op::MultiplyTiles: return {"multiply_tiles", Effect, Memory, Memory};
     case Op::PrepareSignals: return {"prepare_signals", Effect};
     case Op::StartCopy: return {"start_copy", Effect, Memory, Memory};
     case Op::AwaitCopy: return {"await_copy", Effect};

@@ -119,6 +119,9 @@ enum class Op : std::uint8_t {
   /// `(a, b, c)`: some threads together compute `A * B + C`, as the `MatrixRef` in
   /// lib/ir/instructions.h describes.
   MatrixMultiply,
+  /// `(a, b, sums)`: a CPU multiplies matrices that start at those indices, as `TileMultiply` says.
+  /// It takes subnormal floats for 0, also among the sums.
+  MultiplyTiles,
 
   // In the background.
   PrepareSignals,  ///< All those of a `Copy`. A barrier must follow before any is used.
@@ -189,13 +192,29 @@ struct Multiply {
   int pitch = 0;  ///< The elements from each eight columns of B to the next.
   auto operator<=>(const Multiply&) const = default;
 };
+/// All three are arrays of 32-bit words, of which A and B have adjacent k in each. A is
+/// `[row][word]`, B is `[word][column]` and the sums are `[row][column]`.
+struct TileMultiply {
+  MatrixRef matrix;
+  int a = 0;
+  int b = 0;
+  int sums = 0;
+  int a_pitch = 0;
+  // In the instruction's matrices.
+  int down = 1;
+  int across = 1;
+  int deep = 1;
+  bool adds = false;  ///< Whether the sums keep what they had.
+  auto operator<=>(const TileMultiply&) const = default;
+};
 struct Pending {
   int count = 0;
   auto operator<=>(const Pending&) const = default;
 };
 
-using Attribute = std::variant<std::monostate, Literal, ParameterRef, VariableRef, TableRef,
-                               MatrixRef, Lane, Axis, Access, Loop, Copy, Multiply, Pending>;
+using Attribute =
+    std::variant<std::monostate, Literal, ParameterRef, VariableRef, TableRef, MatrixRef, Lane,
+                 Axis, Access, Loop, Copy, Multiply, TileMultiply, Pending>;
 
 /// An index into `Kernel::value_types`.
 using ValueId = int;

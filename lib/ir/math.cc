@@ -138,6 +138,13 @@ Value exp(Value x) {
   return fraction * power_of_two(half) * power_of_two(power - half);
 }
 
+// Beside the 1, a small exp is lost anyway, so one normal power of two serves.
+Value one_plus_decay(Value x) {
+  x = select(x > 20, 20, x);
+  const auto [power, fraction] = split_exp(-1 * select(x < -89, -89, x), -1);
+  return fma(fraction, power_of_two(power), 1);
+}
+
 // log(x) = n * ln 2 + log(1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
 Value log(Value x) {
   // (log(1 + f) - f) / f^2: a minimax fit, which leaves a relative error of 4.1e-9 in the

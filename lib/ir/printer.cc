@@ -49,6 +49,12 @@ std::string attribute_text(const Kernel& kernel, const Instruction& instruction)
             return fmt::format("instruction {}, {} pitch {} into {}", multiply.matrix.index,
                                name(multiply.b), multiply.pitch, name(multiply.sums));
           },
+          [&](TileMultiply tiles) -> Text {
+            return fmt::format("instruction {} by {}x{}x{}, {} pitch {} and {} {} {}",
+                               tiles.matrix.index, tiles.down, tiles.across, tiles.deep,
+                               name(tiles.a), tiles.a_pitch, name(tiles.b),
+                               tiles.adds ? "onto" : "into", name(tiles.sums));
+          },
           [](Pending pending) -> Text { return fmt::format("pending {}", pending.count); },
           [](Loop loop) -> Text {
             return fmt::format("{}step {}", loop.unroll ? "unrolled " : "", loop.step);

@@ -15,7 +15,7 @@ namespace {
 using enum Scalar;
 
 constexpr int kMaxGpuAccessBytes = 16;
-constexpr std::int64_t kMaxPrivateBytes = 32 << 10;  // It lives on a thread's stack.
+constexpr std::int64_t kMaxPrivateBytes = 48 << 10;  // It lives on a thread's stack.
 constexpr int kMaxIntegerChain = 1024;               // LLVM's analysis of loops recurses along one.
 
 // Names reach generated source.
@@ -337,6 +337,7 @@ class Verifier {
         return expect_signature(type.scalar, {type});
       case Op::AnyInWarp: whole_warp(); return expect_signature(Bool, {Bool});
       case Op::MatrixMultiply: return check_matrix_multiply();
+      case Op::MultiplyTiles: return check_tile_multiply();
       case Op::PrepareSignals: check_copy(); return expect_signature(Void, {});
       case Op::StartCopy: check_copy(); return expect_signature(Void, {I32, I64, I32, I32});
       case Op::AwaitCopy: check_copy(); return expect_signature(Void, {I32, I32});
@@ -357,7 +358,8 @@ class Verifier {
   const MatrixInstruction& checked(MatrixRef ref, bool b_is_shared) const {
     const MatrixInstruction& matrix = instruction_of(ref);
     expect(matrix.is_on(target_), "the target has no matrix instruction");
-    expect((matrix.b == nullptr) == b_is_shared, "the instruction takes B from elsewhere");
+    expect(matrix.a != nullptr && (matrix.b == nullptr) == b_is_shared,
+           "the instruction takes B from elsewhere");
     expect(kernel_.threads % matrix.threads == 0, "the block must consist of whole warps");
     expect(std::ranges::count(matrix.factors, operand(0).scalar) > 0, "not defined on this type");
     return matrix;
@@ -381,6 +383,23 @@ class Verifier {
            "B must be whole, aligned squares of u16 in shared memory");
     expect(is_array(multiply.sums, Space::Private, matrix.sums), "the sums must be private f32");
     expect_signature(Void, {{operand(0).scalar, matrix.m * matrix.k / matrix.threads}, I32, I32});
+  }
+
+  void check_tile_multiply() const {
+    const auto& tiles = attribute<TileMultiply>();
+    const MatrixInstruction& matrix = instruction_of(tiles.matrix);
+    expect(matrix.is_on(target_) && matrix.a == nullptr, "the target has no such instruction");
+    expect(std::min({tiles.down, tiles.across, tiles.deep}) > 0 &&
+               std::max(tiles.down, tiles.across) <= 2,
+           "the sums must be one or two matrices each way");
+    expect(is_array(tiles.a, Space::Input, F32) && is_array(tiles.b, Space::Private, U32) &&
+               is_array(tiles.sums, Space::Private, matrix.sums),
+           "A must be an input of f32, and B and the sums private");
+    walk(kernel_.body, [&](const Instruction& other) {
+      const auto* const others = std::get_if<TileMultiply>(&other.attribute);
+      expect(others == nullptr || others->matrix == tiles.matrix, "a kernel has one kind of tiles");
+    });
+    expect_signature(Void, {I64, I32, I32});
   }
 
   void check_copy() const {

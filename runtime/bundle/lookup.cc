@@ -28,13 +28,14 @@ std::optional<std::string> objection_to(const Bundle& bundle, const Driver& driv
 
 // Those that the driver cannot load come last. They still decide how weights are packed, since the
 // caller may have packed for their target.
-std::vector<Bundle> bundles_for(const Driver& driver, const CompileOptions& options) {
+std::vector<Bundle> bundles_for(const Driver& driver, const Target& target,
+                                const CompileOptions& options) {
   std::vector<Bundle> all = options.bundles;
   std::ranges::copy(installed_bundles(), std::back_inserter(all));
   std::vector<Bundle> bundles;
   std::vector<Bundle> unloadable;
   for (const Bundle& bundle : all) {
-    if (!is_for(bundle.target(), driver.target())) continue;
+    if (!is_for(bundle.target(), target)) continue;
     (objection_to(bundle, driver) ? unloadable : bundles).push_back(bundle);
   }
   std::ranges::copy(unloadable, std::back_inserter(bundles));
@@ -133,15 +134,18 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
 
 DevicePlan plan_for_device(const Operation& op, const Driver& driver,
                            const CompileOptions& options) {
-  const ops::Plan wanted = plan_and_warn(op, driver.target(), options);
+  const auto* const experts = std::get_if<Experts>(&op);
+  const bool is_gemm = std::holds_alternative<Gemm>(op) || (experts != nullptr && experts->gemm);
+  const Target& target = is_gemm ? driver.target_for_gemm() : driver.target();
+  const ops::Plan wanted = plan_and_warn(op, target, options);
   if (driver.interprets()) return {wanted};
 
   std::string passed_over;
   const std::optional<Operation> wide = ops::with_widened_weights(op);
-  for (const Bundle& bundle : bundles_for(driver, options)) {
+  for (const Bundle& bundle : bundles_for(driver, target, options)) {
     std::optional<ops::Plan> plan = plan_from(bundle, op, wanted, driver, options, passed_over);
     if (!plan && wide && options.choices.empty()) {
-      const ops::Plan for_wide = ops::plan(*wide, driver.target(), options);
+      const ops::Plan for_wide = ops::plan(*wide, target, options);
       plan = plan_from(bundle, *wide, for_wide, driver, options, passed_over);
     }
     if (plan) return {*plan, passed_over};

@@ -95,6 +95,8 @@ class Driver {
 
   const std::string& name() const { return name_; }
   const Target& target() const { return target_; }
+  /// The same, less what a `Gemm` would use and the system refuses. Only this call asks for it.
+  virtual const Target& target_for_gemm() const { return target_; }
 
   /// `size` is not 0.
   virtual void* allocate(std::size_t size) = 0;

@@ -25,6 +25,8 @@ std::optional<Target> describe(std::string_view spec);
 
 /// The processor that this process runs on, with the cores that the calling thread may use.
 Target host_target();
+/// Asks Linux to let this process use AMX. It refuses if a thread's signal stack is too small.
+bool request_tiles();
 
 /// The cores' worth of time that the process's control groups allow, rounded up, if they set a
 /// limit. `root` holds proc and sys.

@@ -14,18 +14,22 @@ struct LlvmFeature {
   std::string_view llvm;
 };
 
-constexpr std::array<LlvmFeature, 6> kX86Features = {{
+constexpr std::array<LlvmFeature, 9> kX86Features = {{
     {feature::kSse42, "+sse4.2"},
     {feature::kAvx2, "+avx2"},
     {feature::kFma, "+fma"},
     {feature::kF16, "+f16c"},
     {feature::kAvx512, "+avx512f,+avx512bw,+avx512dq,+avx512vl,+evex512"},
     {feature::kAvx512Vnni, "+avx512vnni"},
+    {feature::kAvxVnni, "+avxvnni"},
+    {feature::kAmxInt8, "+amx-int8,+xsavec"},
+    {feature::kAmxBf16, "+amx-bf16,+xsavec"},
 }};
 
-constexpr std::array<LlvmFeature, 2> kArmFeatures = {{
+constexpr std::array<LlvmFeature, 3> kArmFeatures = {{
     {feature::kNeon, "+neon"},
     {feature::kDotProduct, "+dotprod"},
+    {feature::kI8mm, "+i8mm"},
 }};
 
 // Only the target's features count, never the host's, so an object runs wherever they are present.

@@ -38,12 +38,17 @@ Target describe_x86(std::string_view level) {
     return representative(X86Arch{}, "x86_baseline", 128, 16, {});
   }
   if (level == kSse42) return representative(X86Arch{}, "x86_sse4_2", 128, 16, {kSse42});
-  if (level == kAvx2) {
-    return representative(X86Arch{}, "x86_avx2", 256, 16, {kSse42, kAvx2, kFma, kF16});
+  if (level == kAvx2 || level == kAvxVnni) {
+    return representative(X86Arch{}, fmt::format("x86_{}", level), 256, 16,
+                          {kSse42, kAvx2, kFma, kF16, level});
+  }
+  if (level == "amx") {
+    return representative(X86Arch{}, "x86_amx", 512, 32,
+                          {kSse42, kAvx2, kAvx512, kFma, kF16, kAvx512Vnni, kAmxInt8, kAmxBf16});
   }
   require(level == kAvx512 || level == kAvx512Vnni,
-          "target 'x86:{:.100}' is unknown; use x86:baseline, x86:sse4_2, x86:avx2, x86:avx512 or "
-          "x86:avx512_vnni",
+          "target 'x86:{:.100}' is unknown; use x86:baseline, x86:sse4_2, x86:avx2, x86:avx_vnni, "
+          "x86:avx512, x86:avx512_vnni or x86:amx",
           level);
   return representative(X86Arch{}, fmt::format("x86_{}", level), 512, 32,
                         {kSse42, kAvx2, kAvx512, kFma, kF16, level});
@@ -51,10 +56,10 @@ Target describe_x86(std::string_view level) {
 
 Target describe_arm(std::string_view level) {
   if (level.empty()) level = kNeon;
-  require(level == kNeon || level == kDotProduct,
-          "target 'arm:{:.100}' is unknown; use arm:neon or arm:dot_product", level);
+  require(level == kNeon || level == kDotProduct || level == kI8mm,
+          "target 'arm:{:.100}' is unknown; use arm:neon, arm:dot_product or arm:i8mm", level);
   return representative(ArmArch{}, fmt::format("arm_{}", level), 128, 32,
-                        {kNeon, kFma, kF16, level});
+                        {kNeon, kFma, kF16, level == kI8mm ? kDotProduct : level, level});
 }
 
 }  // namespace

@@ -56,7 +56,15 @@ class CpuModule final : public runtime::Module {
 class CpuDriver final : public runtime::HostDriver {
  public:
   CpuDriver(const Target& target, ParallelFor host_threads)
-      : HostDriver("cpu", target), host_threads_(std::move(host_threads)) {}
+      : HostDriver("cpu", target), host_threads_(std::move(host_threads)) {
+    for (const std::string_view name : {feature::kAmxInt8, feature::kAmxBf16})
+      without_tiles_.features.erase(std::string(name));
+  }
+
+  const Target& target_for_gemm() const override {
+    return without_tiles_.features == target().features || request_tiles() ? target()
+                                                                           : without_tiles_;
+  }
 
   std::unique_ptr<runtime::Module> load(const runtime::Loadable& kernel) override {
     return std::make_unique<CpuModule>(kernel, pool());
@@ -81,6 +89,7 @@ class CpuDriver final : public runtime::HostDriver {
     return *pool_;
   }
 
+  Target without_tiles_ = target();
   ParallelFor host_threads_;
   std::mutex mutex_;
   std::optional<ThreadPool> pool_;

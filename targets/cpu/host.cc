@@ -16,6 +16,7 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
 #elif defined(__aarch64__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
@@ -27,10 +28,21 @@ namespace {
 #if defined(__x86_64__)
 
 // EAX, EBX, ECX and EDX; all 0 for a leaf that the processor lacks.
-std::array<unsigned, 4> cpuid(unsigned leaf) {
+std::array<unsigned, 4> cpuid(unsigned leaf, unsigned subleaf = 0) {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  __get_cpuid(leaf, &eax, &ebx, &ecx, &edx);
+  __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
   return {eax, ebx, ecx, edx};
+}
+
+// From Linux's asm/prctl.h, whose older versions lack them.
+constexpr int kGetSupportedState = 0x1021;
+constexpr int kRequestState = 0x1023;
+constexpr int kTileData = 18;
+
+bool system_has_tiles() {
+  std::uint64_t supported = 0;
+  return syscall(SYS_arch_prctl, kGetSupportedState, &supported) == 0 &&
+         (supported >> kTileData & 1) != 0;
 }
 
 std::string brand_string() {
@@ -62,6 +74,11 @@ Target detect_processor() {
   if (avx2) target.features.emplace(feature::kAvx2);
   if (avx512) target.features.emplace(feature::kAvx512);
   if (avx512 && __builtin_cpu_supports("avx512vnni")) target.features.emplace(feature::kAvx512Vnni);
+  if (avx2 && (cpuid(7, 1)[0] & bit_AVXVNNI) != 0) target.features.emplace(feature::kAvxVnni);
+  if (avx512 && system_has_tiles()) {
+    if ((cpuid(7)[3] >> 25 & 1) != 0) target.features.emplace(feature::kAmxInt8);
+    if ((cpuid(7)[3] >> 22 & 1) != 0) target.features.emplace(feature::kAmxBf16);
+  }
 
   target.limits = describe(avx512 ? "x86:avx512" : avx2 ? "x86:avx2" : "x86:baseline")->limits;
   // On Zen 4 the processor's own prefetcher reaches the read limit, and ours holds it back.
@@ -75,6 +92,7 @@ Target detect_processor() {
   // Every 64-bit ARM processor that runs Linux has NEON, and none has a brand string.
   Target target = describe("arm:neon").value();
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) target.features.emplace(feature::kDotProduct);
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) target.features.emplace(feature::kI8mm);
   return target;
 }
 
@@ -108,6 +126,14 @@ std::int64_t data_cache_bytes(int level, int sysconf_name) {
 }
 
 }  // namespace
+
+bool request_tiles() {
+#if defined(__x86_64__)
+  return syscall(SYS_arch_prctl, kRequestState, kTileData) == 0;
+#else
+  return false;
+#endif
+}
 
 Target host_target() {
   Target target = detect_processor();

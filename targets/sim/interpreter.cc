@@ -177,6 +177,7 @@ class Interpreter {
       case Op::AwaitMultiplies:
         require_together(threads, kernel_.threads, "block");
         return work_in_background(instruction);
+      case Op::MultiplyTiles:  // No GPU passes the verifier with it.
       case Op::StartDependents:
       case Op::AwaitDependencies: return;  // Launches never overlap here.
       case Op::For: return loop(instruction, threads);

@@ -71,7 +71,7 @@ TEST(Inputs, ExtremeSumsLeaveTheRangeOfF16AndReturn) {
     const auto& op = std::get<Gemv>(test.op);
     Inputs inputs = make_inputs(test, kDefaultSeed);
     const auto overflowing_sums = [&] {
-      const Matrix sums = reference(op, inputs, Family::Portable).at("y").values;
+      const Matrix sums = reference(op, inputs).at("y").values;
       return std::ranges::count_if(
           sums.values, [](double sum) { return std::isinf(round_to(sum, DType::F16)); });
     };

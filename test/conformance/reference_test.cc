@@ -25,7 +25,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 Matrix row(const std::vector<double>& values) { return {1, std::ssize(values), values}; }
 
 Expected gemv_y(const Gemv& op, const Inputs& inputs, Family family = Family::Portable) {
-  return reference(op, inputs, family).at("y");
+  return reference(op, inputs, {family}).at("y");
 }
 
 std::vector<double> activate(std::string_view formula, const std::vector<double>& x,
@@ -127,7 +127,7 @@ TEST(Reference, FusesTheNormAndBothResiduals) {
                                                        {"x_scale", row({2, 4, 6})}},
                                            .weights = {{"weights", weights}},
                                            .numbers = {{"alpha", 2}, {"epsilon", 3}}},
-                                          Family::Portable);
+                                          {});
   EXPECT_THAT(expected.at("x_sum").values.values, ElementsAre(1, -1, 1));
   EXPECT_THAT(expected.at("y").values.values, ElementsAre(127, 176));
 }

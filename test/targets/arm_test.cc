@@ -66,12 +66,19 @@ TEST_P(ArmProcessor, ReportsItsFeatures) {
   const Target host = Target::from_json(kiln_on(GetParam(), {"target", "cpu", "--json"}));
   Target expected = Target::parse("arm:neon");
   if (GetParam() != "cortex-a53") expected.features.emplace(feature::kDotProduct);
+  if (GetParam() == "max") expected = Target::parse("arm:i8mm");
   EXPECT_EQ(host.arch_name(), "arm");
   EXPECT_EQ(host.features, expected.features);
 }
 
 TEST_P(ArmProcessor, PassesTheCoveringCases) {
   for (const conformance::Case& test : covering_cases()) expect_to_pass(test.name);
+}
+
+TEST_P(ArmProcessor, PassesGemmsOfInt8) {
+  for (const char* glob :
+       {"gemm/int8_g32/f32/m16_*int8x*", "gemm/*/m9_*int8x*", "gemm/int4_g32/f32/m19_*int8x*"})
+    expect_to_pass(glob);
 }
 
 // `tools/dev test --full arm` runs this.

@@ -38,7 +38,7 @@ class CpuLevel : public test::OnDevice {
 };
 
 TEST_P(CpuLevel, PassesTheCasesOfTablesAndInt8) {
-  for (const char* glob : {"gemv/*int8x*", "gemv/table*"}) {
+  for (const char* glob : {"gem*int8x*", "gemv/table*", "gemm/*/bf16/*"}) {
     const std::vector<conformance::Case> cases = conformance::cases(glob);
     ASSERT_FALSE(cases.empty());
     for (const conformance::Case& test : cases) {
@@ -73,8 +73,9 @@ TEST_P(CpuLevel, RoundingToInt8TakesAnyFloat) {
 
 INSTANTIATE_TEST_SUITE_P(Levels, CpuLevel,
                          testing::Values("cpu:x86", "cpu:x86:sse4_2", "cpu:x86:avx2",
-                                         "cpu:x86:avx512", "cpu:x86:avx512_vnni", "cpu:arm:neon",
-                                         "cpu:arm:dot_product"),
+                                         "cpu:x86:avx_vnni", "cpu:x86:avx512",
+                                         "cpu:x86:avx512_vnni", "cpu:x86:amx", "cpu:arm:neon",
+                                         "cpu:arm:dot_product", "cpu:arm:i8mm"),
                          test::spec_name);
 
 using CpuInstructions = test::OnDevice;
@@ -83,6 +84,7 @@ TEST_P(CpuInstructions, EachLevelUsesItsDotProduct) {
   for (const auto& [spec, instruction] : {std::pair("x86", "\tpmaddwd"),
                                           {"x86:sse4_2", "\tpmaddubsw"},
                                           {"x86:avx2", "vpmaddubsw\t[^\n]*%ymm"},
+                                          {"x86:avx_vnni", "\\{vex\\}\tvpdpbusd\t[^\n]*%ymm"},
                                           {"x86:avx512", "vpmaddubsw\t[^\n]*%zmm"},
                                           {"x86:avx512_vnni", "vpdpbusd\t[^\n]*%zmm"},
                                           {"arm:neon", "smull"},
@@ -92,6 +94,19 @@ TEST_P(CpuInstructions, EachLevelUsesItsDotProduct) {
                 testing::ContainsRegex(instruction))
         << spec;
   }
+}
+
+TEST_P(CpuInstructions, AGemmUsesTheMatrixInstructions) {
+  const auto assembly = [](const char* spec, DType dtype, bool int8, std::int64_t rows) {
+    const Gemv op{.weights = {256, 1024}, .dtype = dtype, .int8_activations = int8};
+    return emit(Gemm{op}, Target::parse(spec), Stage::Assembly, {.max_rows = rows});
+  };
+  using testing::HasSubstr;
+  EXPECT_THAT(assembly("x86:amx", DType::F32, true, 16), HasSubstr("tdpbsud"));
+  EXPECT_THAT(assembly("x86:amx", DType::F32, true, 512), HasSubstr("tdpbf16ps"));
+  EXPECT_THAT(assembly("x86:amx", DType::BF16, false, 16), HasSubstr("tdpbf16ps"));
+  EXPECT_THAT(assembly("x86:amx", DType::F16, false, 512), Not(HasSubstr("%tmm")));
+  EXPECT_THAT(assembly("arm:i8mm", DType::F32, true, 16), HasSubstr("smmla"));
 }
 
 // The device stands for LLVM.

@@ -54,8 +54,8 @@ Images distinct_rows(const Images& outputs) {
   return distinct;
 }
 
-void require_accurate(const Images& outputs, const Case& test, Family family) {
-  for (const auto& [name, expected] : reference(test.op, distinct_inputs(test), family)) {
+void require_accurate(const Images& outputs, const Case& test, Path path) {
+  for (const auto& [name, expected] : reference(test.op, distinct_inputs(test), path)) {
     const Comparison result = compare(outputs.at(name), expected, Values::Normal, name);
     if (!result.failure.empty()) {
       throw Violation(fmt::format("the default schedule differs from float64: {}", result.failure));
@@ -73,13 +73,13 @@ Baseline::Baseline(const Device& device, const Operation& op, Family family, std
   Case plain = test_;
   std::optional<Formula>& activation = product_of(plain.op).activation;
   if (!activation || is_defined(*activation)) {
-    require_accurate(outputs_, test_, family);
+    require_accurate(outputs_, test_, path_of(family, device.target()));
     return;
   }
   activation.reset();
   const Inputs inputs = repeating_inputs(plain);
   require_accurate(distinct_rows(Harness(device, plain, inputs, family).launch(inputs, {})), plain,
-                   family);
+                   path_of(family, device.target()));
 }
 
 void Baseline::check(const OpKernel& kernel) {

@@ -64,8 +64,19 @@ struct Expected {
 /// One for each tensor that an operation writes.
 using Expectations = std::map<std::string_view, Expected>;
 
+/// What decides how a result is computed.
+struct Path {
+  Family family = Family::Portable;
+  bool has_tiles = false;  ///< Whether a CPU multiplies matrices of bf16.
+  bool is_gemm = false;    ///< An operation's own reference sets this.
+};
+
+inline Path path_of(Family family, const Target& target) {
+  return {family, target.has("amx_bf16")};
+}
+
 /// The family changes only the slack.
-Expectations reference(const Operation& op, const Inputs& inputs, Family family = Family::Portable);
+Expectations reference(const Operation& op, const Inputs& inputs, Path path = {});
 
 struct Channel {
   std::vector<double> values;

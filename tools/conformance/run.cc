@@ -76,7 +76,8 @@ Result run_family(const Device& device, const Case& test, const Inputs& inputs, 
     const std::vector<OperandInfo> operands = operands_of(test.op);
     const std::string_view main_output =
         std::ranges::find(operands, OperandKind::Output, &OperandInfo::kind)->name;
-    for (const auto& [name, expected] : reference(test.op, inputs, family)) {
+    for (const auto& [name, expected] :
+         reference(test.op, inputs, path_of(family, device.target()))) {
       const Comparison comparison = compare(outputs.at(name), expected, test.values, name);
       if (result.passed()) result.failure = comparison.failure;
       result.tolerance_used = std::max(result.tolerance_used, comparison.tolerance_used);

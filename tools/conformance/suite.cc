@@ -61,8 +61,8 @@ Inputs last_rows(const Operation& op, Inputs inputs, std::int64_t count) {
   return inputs;
 }
 
-Expectations reference(const Operation& op, const Inputs& inputs, Family family) {
-  return std::visit([&](const auto& own) { return suite_of(own).reference(own, inputs, family); },
+Expectations reference(const Operation& op, const Inputs& inputs, Path path) {
+  return std::visit([&](const auto& own) { return suite_of(own).reference(own, inputs, path); },
                     op);
 }
 

@@ -57,7 +57,7 @@ struct Suite {
   std::string (*spell)(const Op& op, const Case& test);
   /// Its tensors and its weights.
   Inputs (*draw_inputs)(const Op& op, const Case& test, Random& random);
-  Expectations (*reference)(const Op& op, const Inputs& inputs, Family family);
+  Expectations (*reference)(const Op& op, const Inputs& inputs, Path path);
 };
 
 Suite<Activation> suite_of(const Activation& op);

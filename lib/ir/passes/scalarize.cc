@@ -102,7 +102,7 @@ class Scalarizer : public Rewriter {
       case Op::Lookup: case Op::LookupBytes: case Op::Store: case Op::Prefetch: case Op::Barrier:
       case Op::ShuffleXor: case Op::AnyInWarp: case Op::StartDependents:
       case Op::AwaitDependencies: case Op::For: case Op::If: case Op::PrepareSignals:
-      case Op::StartCopy: case Op::AwaitCopy: case Op::AwaitMultiplies:
+      case Op::StartCopy: case Op::AwaitCopy: case Op::AwaitMultiplies: case Op::MultiplyTiles:
         // clang-format on
         return Rewriter::rewrite(instruction, operands);
         // clang-format off

@@ -11,6 +11,8 @@ namespace {
 
 using namespace ir;
 
+constexpr int kLineFloats = 16;
+
 class ActivationWriter {
  public:
   ActivationWriter(Builder& builder, const Activation& op, const ActivationSchedule& schedule)
@@ -54,7 +56,8 @@ class ActivationWriter {
 
   void store_span(const std::function<Value(Value)>& encode) const {
     for_each_vector([&](Value col, int lanes) {
-      if (schedule_.prefetch > 0 && lanes > 1) prefetch(col + schedule_.prefetch);
+      for (int line = 0; schedule_.prefetch > 0 && line < lanes - 1; line += kLineFloats)
+        prefetch(col + (schedule_.prefetch + line));
       y_.store(y_row_ + col, encode(compute(col, lanes)));
     });
   }

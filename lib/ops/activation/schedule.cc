@@ -79,8 +79,13 @@ std::vector<ActivationSchedule> classes_on_gpu(const Activation& op, const GpuLi
 ActivationSchedule schedule_cpu(const Activation& op, const CpuLimits& cpu) {
   constexpr int kCols = 16384;  // Enough work to be worth handing to another thread.
   constexpr int kPrefetch = 512;
+  // The chain of an exponential is longer than a processor looks ahead, so several run side by
+  // side.
+  const int vector = cpu.vector_bits / 32;
+  const int most = std::min(vector * std::min(affordable_lanes(op.formula), 8), ir::kMaxLanes);
+  const auto lanes = static_cast<int>(std::gcd(scaled_span(op).value_or(op.output_cols()), most));
   return {.family = Family::CpuVector,
-          .lanes = cpu.vector_bits / 32,
+          .lanes = std::max(lanes, vector),
           .cols = static_cast<int>(scaled_span(op).value_or(kCols)),
           .prefetch = cpu.software_prefetch ? kPrefetch : 0};
 }

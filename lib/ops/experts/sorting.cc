@@ -73,6 +73,7 @@ class SortingWriter {
   };
 
   Sums scan(const std::string& name, Value value) const {
+    if (threads_ == 1) return {b_.constant(Scalar::I32, 0), value};
     const int width = std::gcd(threads_, 32);
     const Array own = b_.shared_array(name, Scalar::I32, threads_ + threads_ / width);
     const auto sum = [&](const Operand& start, int count, const Operand& below) {
@@ -137,7 +138,7 @@ Scratch GroupCount::scratch(std::string_view name, std::int64_t bytes) const {
 std::vector<Program> sorting_programs(const Mixture& mixture, const Grouping& grouping,
                                       const Target& target) {
   const Routing& routing = mixture.routing;
-  const int threads = std::min(512, target.gpu().max_threads_per_block);
+  const int threads = target.is_gpu() ? std::min(512, target.gpu().max_threads_per_block) : 1;
   const auto program = [&](const std::string& entry, const std::string& schedule,
                            const StageSignature& signature, const Scratch& written,
                            const std::function<void(const SortingWriter&)>& write) {

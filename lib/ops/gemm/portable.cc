@@ -84,8 +84,9 @@ ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDeman
       [](const S& s) { return s.splits > s.slabs() ? "K must have a slab for each split" : ""; },
       [](const S&) { return true; },
       [=](const S& s) {
-        return gemm_programs(op, s, Arrangement::Rows, {.write = write_portable_gemm}, demand,
-                             target);
+        return gemm_programs(
+            op, s, staging_stage(op, s, Arrangement::Rows, demand.padded_rows(s.rows), target),
+            {.write = write_portable_gemm}, demand, target);
       });
 }
 

@@ -35,10 +35,10 @@ std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv,
                                       const Target& target) {
   if (gemv.family == Family::TensorCore) return tensor_core_gemm(op, gemv.layout, target);
   if (gemv.family == Family::Portable) return portable_gemm(op, gemv.layout, target);
-  return std::nullopt;
+  return cpu_gemm(op, gemv.layout, target);
 }
 
-std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, Arrangement arrangement,
+std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, const GemmStage& staging,
                                    GemmStage multiplying, const GemmDemand& demand,
                                    const Target& target) {
   multiplying.name = "multiplying";
@@ -49,10 +49,8 @@ std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, Arran
   multiplying.threads = shape.threads();
   multiplying.blocks = shape.blocks() * shape.splits;
   multiplying.neighbours = shape.neighbours;
-  multiplying.reads = {shape.staged(op)};
-  std::vector stages = {
-      staging_stage(op, shape, arrangement, demand.blocks_of(shape.rows) * shape.rows, target),
-      std::move(multiplying)};
+  multiplying.reads = {staging.writes.front()};
+  std::vector stages = {staging, std::move(multiplying)};
   if (!shape.is_final()) {
     stages.back().writes = {shape.partial_sums()};
     stages.push_back(finishing_stage(op, shape, target));

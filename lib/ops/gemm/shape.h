@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "lib/ops/gemv/shape.h"
-#include "lib/ops/parts/product.h"
+#include "lib/ops/parts/output_part.h"
 #include "lib/ops/parts/stage.h"
 
 namespace kiln::ops {
@@ -35,17 +35,17 @@ struct GemmShape {
   int neighbours =
       1;  ///< The blocks of rows that run side by side, and share weights in the cache.
 
-  int threads() const { return teams * layout.holders(); }
+  int threads() const { return family == Family::CpuVector ? 1 : teams * layout.holders(); }
   int channels() const { return teams * tiles * layout.tile_channels; }
   /// Along N.
   std::int64_t blocks() const { return ceil_div(layout.type.n, channels()); }
   std::int64_t slabs() const { return ceil_div(layout.type.k, slab); }
   /// Whether the kernel that multiplies also writes y.
-  bool is_final() const { return family == Family::TensorCore && splits == 1; }
+  bool is_final() const { return family != Family::Portable && splits == 1; }
 
   // The arrays between the kernels have `rows` rows for each block of rows.
 
-  /// In f32, but for tensor cores.
+  /// On a GPU. It is in f32, but for tensor cores.
   WorkArray staged(const Gemv& op) const;
   /// What multiplies a row's sums, if `has_row_factors`.
   static constexpr WorkArray kRowFactors{"row_factors", DType::F32, 1};
@@ -68,6 +68,7 @@ struct GemmBlock : Product {
   ir::Value sum_index(const ir::Operand& split, ir::Value place, ir::Value channel) const;
   /// All that multiplies the sums of a row.
   ir::Value row_factor(ir::Value place) const;
+  void write_y(const OutputPart& part, const LoadSums& load) const;
 };
 
 /// One of the kernels. An operation makes a program of it by saying where its rows come from.
@@ -97,6 +98,7 @@ struct GemmDemand {
   std::int64_t blocks_of(int block_rows) const {
     return rows ? row_blocks : ceil_div(size_class, block_rows);
   }
+  std::int64_t padded_rows(int block_rows) const { return blocks_of(block_rows) * block_rows; }
 };
 
 /// One family's way to multiply many rows.
@@ -112,31 +114,22 @@ std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv, co
 std::optional<GemmFamily> tensor_core_gemm(const Gemv& op, const WeightLayout& layout,
                                            const Target& target);
 GemmFamily portable_gemm(const Gemv& op, const WeightLayout& layout, const Target& target);
+GemmFamily cpu_gemm(const Gemv& op, const WeightLayout& layout, const Target& target);
 
 /// The programs of a schedule. `multiplying` needs only what is its own: its text, its resources
 /// and `write`.
-std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, Arrangement arrangement,
+std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, const GemmStage& staging,
                                    GemmStage multiplying, const GemmDemand& demand,
                                    const Target& target);
 
-/// For so many `rows` in all.
+/// On a GPU, for so many `rows` in all.
 GemmStage staging_stage(const Gemv& op, const GemmShape& shape, Arrangement arrangement,
                         std::int64_t rows, const Target& target);
 /// The rows that are staged for a block of `count`, the last of which is repeated.
 ir::Value staged_rows(const GemmShape& shape, Arrangement arrangement, ir::Value count);
 
 GemmStage finishing_stage(const Gemv& op, const GemmShape& shape, const Target& target);
-
-/// Loads the sums of adjacent channels of a row. `channel` counts from the first of `write_y`.
-using LoadSums = std::function<ir::Value(ir::Value place, ir::Value channel, int lanes)>;
-
-/// The part of y that the `threads` of a block write together.
-struct OutputPart {
-  ir::Value first_place;
-  int rows;
-  ir::Value first_channel;
-  int channels;
-};
-void write_y(const GemmBlock& block, int threads, const OutputPart& part, const LoadSums& load);
+/// For `OutputPart::lanes`.
+int gpu_output_lanes(const Gemv& op);
 
 }  // namespace kiln::ops

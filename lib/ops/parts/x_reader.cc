@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "lib/ir/math.h"
+
 namespace kiln::ops {
 namespace {
 
@@ -110,6 +112,40 @@ XVector XReader::load(Value row, Value k, int count, XAccess access) const {
   XVector x = load_summands(product_, row, columns);
   if (product_.op.x_scale) x.scale = columns(product_.parameters.array("x_scale"), 0);
   return x;
+}
+
+Value XReader::sum_of_squares(Value row, int warp) const {
+  constexpr int kLoadsInFlight = 4;
+  Builder& b = product_.b;
+  const std::int64_t length = product_.op.weights.k;
+  const bool on_cpu = product_.family == Family::CpuVector;
+  const int count = on_cpu ? product_.layout.tile_channels
+                           : kVectorBytes / static_cast<int>(size_of(product_.op.dtype));
+  const int stride = warp * count;
+
+  const Var sum = b.variable("squares", b.constant({Scalar::F32, count}, 0));
+  const auto add = [&](std::int64_t begin, std::int64_t end, int loads, XAccess access) {
+    if (begin == end) return;
+    b.loop(begin, end, {.step = loads * stride}, [&](Value first) {
+      for (int i = 0; i < loads; ++i) {
+        const Value k = first + b.thread_index() % warp * count + i * stride;
+        const Value x = convert(load_sum(row, k, count, access), Scalar::F32);
+        sum.set(fma(x, x, sum.get()));
+      }
+    });
+  };
+  const bool ragged = length % stride != 0;
+  const auto by_vector = [&] {
+    const std::int64_t bulk = length - length % (kLoadsInFlight * stride);
+    add(0, bulk, kLoadsInFlight, {.aligned = true});
+    add(bulk, length, 1, {.aligned = true, .clipped = ragged});
+  };
+  if (on_cpu) {
+    by_vector();
+  } else {
+    b.when(is_aligned(), by_vector, [&] { add(0, length, 1, {.clipped = ragged}); });
+  }
+  return reduce_threads(reduce_lanes(sum.get(), std::plus{}), warp, std::plus{});
 }
 
 }  // namespace kiln::ops

@@ -48,6 +48,10 @@ class XReader {
   /// What multiplies the weights' columns `[k, k + count)`, which may be in another order.
   XVector load(ir::Value row, ir::Value k, int count, XAccess access) const;
 
+  /// Of x plus its residual. The threads of one `warp` find it together, so it does not depend on
+  /// the row's place in the batch.
+  ir::Value sum_of_squares(ir::Value row, int warp) const;
+
  private:
   const Product& product_;
 };

@@ -48,10 +48,11 @@ Value linear_single(const Decoder& decoder, Value words, int index) {
   const int bits = decoder.format.bits;
   const Placement at = place(Scalar::F32, index * field_bits(decoder.format));
   const ir::Type type = words.type.with(Scalar::F32);
-  // With the upper half all ones, a single AND picks out both the code and its exponent.
-  const Value window = (words >> at.word_shift) | 0xffff0000;
-  const Value code = window & (at.exponent | ((1U << bits) - 1) << at.code_shift);
-  const Value bias = (zero_of(decoder, words) << at.code_shift) | at.exponent;
+  // With the upper half clear, a single OR sets the exponent and drowns the other codes in ones.
+  const Value window = at.word_shift == 0 ? words & 0xffff : words >> at.word_shift;
+  const std::uint32_t around = at.exponent | (0xffff ^ ((1U << bits) - 1) << at.code_shift);
+  const Value code = window | around;
+  const Value bias = (zero_of(decoder, words) << at.code_shift) + around;
   return bitcast(code, type) - bitcast(bias, type);
 }
 

@@ -22,6 +22,7 @@ constexpr auto kX86Intrinsics = std::to_array<Spelling>({
     {Op::DotBytePairs, 4, "x86.ssse3.pmadd.ub.sw.128"},
     {Op::DotBytePairs, 8, "x86.avx2.pmadd.ub.sw"},
     {Op::DotBytePairs, 16, "x86.avx512.pmaddubs.w.512"},
+    {Op::DotBytes, 8, "x86.avx512.vpdpbusd.256"},
     {Op::DotBytes, 16, "x86.avx512.vpdpbusd.512"},
     {Op::LookupBytes, 4, "x86.ssse3.pshuf.b.128"},
     {Op::LookupBytes, 8, "x86.avx2.pshuf.b"},
@@ -33,6 +34,7 @@ constexpr auto kX86Intrinsics = std::to_array<Spelling>({
 constexpr auto kArmIntrinsics = std::to_array<Spelling>({
     {Op::DotShorts, 4, ""},
     {Op::DotSignedBytes, 4, "aarch64.neon.sdot.v4i32.v16i8"},
+    {Op::MatrixMultiply, 4, "aarch64.neon.smmla.v4i32.v16i8"},
     {Op::LookupBytes, 4, "aarch64.neon.tbl1.v16i8"},
 });
 
@@ -76,7 +78,7 @@ LlvmValue print_dot(LlvmWriter& out, const Target& target, Op op,
                     std::span<const LlvmValue> operands) {
   const LlvmValue& c = operands[2];
   const std::string_view intrinsic = intrinsic_of(op, c.type.lanes, target);
-  if (op == Op::DotBytes)
+  if (op == Op::DotBytes || op == Op::MatrixMultiply)
     return out.call(c.type, intrinsic, std::array{c, operands[0], operands[1]});
 
   const Scalar field = op == Op::DotShorts ? Scalar::U16 : Scalar::U8;

@@ -6,6 +6,7 @@
 #include "lib/ir/evaluate.h"
 #include "lib/support/error.h"
 #include "targets/cpu/backend.h"
+#include "targets/cpu/printer/tiles.h"
 #include "targets/cpu/printer/writer.h"
 
 namespace kiln::cpu {
@@ -44,7 +45,9 @@ class Printer {
         extracts_(names_.size()) {}
 
   std::string print() && {
+    tiles_.enter();
     print_region(kernel_.body);
+    tiles_.leave();
     return fmt::format(
         "define void @{}(ptr %.arguments, i32 %.x, i32 %.y) nounwind \"no-builtins\" {{\n"
         "{}{}{}  ret void\n}}\n{}",
@@ -168,6 +171,7 @@ class Printer {
       case Op::DotBytes:
       case Op::DotSignedBytes:
       case Op::DotBytePairs:
+      case Op::MatrixMultiply:
         return print_dot(out_, target_, instruction.op, operands(instruction)).text;
       case Op::Lookup:
       case Op::LookupBytes:
@@ -180,7 +184,10 @@ class Printer {
                   variable(instruction.get<VariableRef>()));
         break;
       case Op::Store: out_.line("store {}, {}", typed(instruction, 1), address(instruction)); break;
-      case Op::Prefetch: out_.prefetch(pointer(instruction)); break;
+      case Op::Prefetch:  // For reading, to the second cache, of data.
+        out_.perform("prefetch.p0", {"ptr " + pointer(instruction), "i32 0", "i32 2", "i32 1"});
+        break;
+      case Op::MultiplyTiles: tiles_.multiply(instruction, operands(instruction)); break;
       case Op::Barrier: break;  // A block has one thread.
       case Op::For: print_loop(instruction); break;
       case Op::If:
@@ -188,7 +195,7 @@ class Printer {
         break;
         // clang-format off
       case Op::Exp2: case Op::DotF16: case Op::ShuffleXor: case Op::AnyInWarp:
-      case Op::MatrixMultiply: case Op::StartDependents: case Op::AwaitDependencies:
+      case Op::StartDependents: case Op::AwaitDependencies:
       case Op::RoundPair: case Op::PrepareSignals: case Op::StartCopy: case Op::AwaitCopy:
       case Op::StartMultiply: case Op::AwaitMultiplies:
         // clang-format on
@@ -300,6 +307,7 @@ class Printer {
   std::vector<const Instruction*> extracts_;  // For each value that is a lane of another.
   std::string counters_;                      // Their allocas belong in the entry block.
   LlvmWriter out_;
+  TileWriter tiles_{out_, kernel_};
 };
 
 }  // namespace

@@ -56,10 +56,12 @@ LlvmValue LlvmWriter::call(Type result, std::string_view intrinsic,
   return {result, let("call {}({})", function, fmt::join(operands, ", "))};
 }
 
-void LlvmWriter::prefetch(std::string_view pointer) {
-  declarations_.insert("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)\n");
-  // For reading, to the nearest cache, of data.
-  line("call void @llvm.prefetch.p0(ptr {}, i32 0, i32 3, i32 1)", pointer);
+void LlvmWriter::perform(std::string_view intrinsic, const std::vector<std::string>& arguments) {
+  std::vector<std::string> types = arguments;
+  for (std::string& type : types) type.resize(type.find(' '));
+  declarations_.insert(
+      fmt::format("declare void @llvm.{}({})\n", intrinsic, fmt::join(types, ", ")));
+  line("call void @llvm.{}({})", intrinsic, fmt::join(arguments, ", "));
 }
 
 LlvmValue LlvmWriter::bitcast(const LlvmValue& value, Type type) {

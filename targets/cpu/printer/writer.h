@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -50,7 +51,8 @@ class LlvmWriter {
   std::string fresh_name(std::string_view stem);
 
   LlvmValue call(ir::Type result, std::string_view intrinsic, std::span<const LlvmValue> arguments);
-  void prefetch(std::string_view pointer);
+  /// Calls an intrinsic that has no result. Each argument starts with its type.
+  void perform(std::string_view intrinsic, const std::vector<std::string>& arguments);
   /// To any type of the same size.
   LlvmValue bitcast(const LlvmValue& value, ir::Type type);
   /// Picks `lanes` of `a` and `b` laid end to end.

@@ -37,7 +37,7 @@ Inputs argmax_inputs(const Argmax& op, const Case& test, Random& random) {
   return {.tensors = {{"x", x}}};
 }
 
-Expectations argmax_reference(const Argmax& op, const Inputs& inputs, Family /*family*/) {
+Expectations argmax_reference(const Argmax& op, const Inputs& inputs, Path /*path*/) {
   Expected ids = Expected::zeros(inputs.rows(), 1, /*ulps=*/0);
   Expected maximum = ids;
   for (std::int64_t row = 0; row < inputs.rows(); ++row) {

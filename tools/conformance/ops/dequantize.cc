@@ -45,7 +45,7 @@ Inputs dequantize_inputs(const Dequantize& op, const Case& test, Random& random)
 }
 
 /// There is no slack, but an f32 weight with an offset or a factor may be off by two ulps.
-Expectations dequantize_reference(const Dequantize& op, const Inputs& inputs, Family /*family*/) {
+Expectations dequantize_reference(const Dequantize& op, const Inputs& inputs, Path /*path*/) {
   const WeightType& type = op.gemv.weights;
   const int ulps =
       op.dtype == DType::F32 && (type.format.offset_dtype || type.format.factor_channels) ? 2 : 1;

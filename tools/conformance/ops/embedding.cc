@@ -34,7 +34,7 @@ Inputs embedding_inputs(const Embedding& op, const Case& test, Random& random) {
   return {.tensors = {{"x", ids}}, .weights = {{"weights", random.weights(op.weights)}}};
 }
 
-Expectations embedding_reference(const Embedding& op, const Inputs& inputs, Family /*family*/) {
+Expectations embedding_reference(const Embedding& op, const Inputs& inputs, Path /*path*/) {
   Expected y = Expected::zeros(inputs.rows(), op.weights.k, 1);
   for (std::int64_t row = 0; row < inputs.rows(); ++row) {
     const auto id = static_cast<std::int64_t>(inputs["x"](row, 0));

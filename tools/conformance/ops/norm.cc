@@ -38,7 +38,7 @@ Inputs norm_inputs(const Norm& op, const Case& test, Random& random) {
 }
 
 // Each addition of a square may round, and the root halves their error. x_sum is exact.
-Expectations norm_reference(const Norm& op, const Inputs& inputs, Family /*family*/) {
+Expectations norm_reference(const Norm& op, const Inputs& inputs, Path /*path*/) {
   const auto cols = static_cast<double>(op.cols);
   Expected sum = Expected::zeros(inputs.rows(), op.cols, /*ulps=*/0);
   Expected y = Expected::zeros(inputs.rows(), op.cols);

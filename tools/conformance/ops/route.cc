@@ -83,7 +83,7 @@ void drop_losing_groups(const Route& op, std::span<double> worths) {
 }
 
 // An exponential multiplies the rounding of its argument, and may take a subnormal for 0.
-Expectations route_reference(const Route& op, const Inputs& inputs, Family /*family*/) {
+Expectations route_reference(const Route& op, const Inputs& inputs, Path /*path*/) {
   Expected ids = Expected::zeros(inputs.rows(), op.top_k, /*ulps=*/0);
   Expected routing = Expected::zeros(inputs.rows(), op.top_k);
   for (std::int64_t row = 0; row < inputs.rows(); ++row) {

@@ -145,14 +145,13 @@ class MatrixWriter {
       });
     }
     b_.barrier();
-    write_y(
-        block_, schedule_.threads(),
-        {b_.constant(Scalar::I32, 0), schedule_.rows, team_.first_channel(), schedule_.channels()},
-        [&](Value place, Value channel, int lanes) {
-          const Value words = b_.emit(Op::Load, {Scalar::U32, lanes}, {index(place, channel)},
-                                      Access{buffers_.memory});
-          return reinterpret(words, Scalar::F32);
-        });
+    block_.write_y({b_.constant(Scalar::I32, 0), schedule_.rows, team_.first_channel(),
+                    schedule_.channels(), schedule_.threads(), gpu_output_lanes(block_.op)},
+                   [&](Value place, Value channel, int lanes) {
+                     const Value words = b_.emit(Op::Load, {Scalar::U32, lanes},
+                                                 {index(place, channel)}, Access{buffers_.memory});
+                     return reinterpret(words, Scalar::F32);
+                   });
   }
 
   const GemmBlock& block_;

@@ -74,8 +74,7 @@ double cost_of(const S& s, const GemmDemand& demand, const GpuLimits& gpu) {
   const auto turns = static_cast<double>(ceil_div(s.slabs(), s.splits));
   const auto products =
       static_cast<double>(blocks * s.slab * s.channels() * (s.rows + kDecodingRows));
-  const auto sums =
-      static_cast<double>(demand.blocks_of(s.rows) * s.rows * s.splits * s.layout.type.n);
+  const auto sums = static_cast<double>(demand.padded_rows(s.rows) * s.splits * s.layout.type.n);
   const double turn =
       std::max(products * kPerProduct + waves * kTurnLatency / warps, waves * kLoadLatency);
   return turns * turn + waves * kWaveLatency +
@@ -147,8 +146,9 @@ ScheduleSpace matrix_space(const Gemv& op, const S& common, const GemmDemand& de
         if (!demand.rows)
           s.neighbours = static_cast<int>(
               std::min<std::int64_t>(kRowsSideBySide / s.rows, demand.blocks_of(s.rows)));
-        return gemm_programs(op, s, s.arrangement(), multiplying_stage(s, demand, target), demand,
-                             target);
+        return gemm_programs(
+            op, s, staging_stage(op, s, s.arrangement(), demand.padded_rows(s.rows), target),
+            multiplying_stage(s, demand, target), demand, target);
       });
 }
 

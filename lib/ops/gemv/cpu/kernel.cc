@@ -11,13 +11,12 @@
 
 #include "lib/ops/gemv/cpu/multiplier.h"
 #include "lib/ops/gemv/epilogue.h"
+#include "lib/ops/parts/output_part.h"
 
 namespace kiln::ops {
 namespace {
 
 using namespace ir;
-
-constexpr int kLineWords = 16;
 
 class CpuWriter {
  public:
@@ -36,10 +35,24 @@ class CpuWriter {
       });
       b_.loop(passes_, [&](Value pass) { take_pass(pass, first, steps); });
     });
-    epilogue_.finish(norm_);
+    finish();
   }
 
  private:
+  // The last block has moved back over tiles that its neighbour writes.
+  void finish() const {
+    const Value first = block_.index * schedule_.channels();
+    const Value skipped = first - block_.first_tile * lanes_;
+    write_y(
+        block_,
+        {b_.constant(Scalar::I32, 0), schedule_.rows, first, schedule_.channels(), 1,
+         lanes_ / channels_per_output(block_.op)},
+        [&](Value row, Value channel, int lanes) {
+          return epilogue_.get_sums(0, row, skipped + channel, lanes);
+        },
+        [&](Value row) { return norm_.factor(row); });
+  }
+
   void copy_x(Value row, Value run, const Array& to, const Operand& start) const {
     const int length = layout_.run();
     const auto copy = [&](int lanes, bool clipped) {
@@ -80,32 +93,22 @@ class CpuWriter {
       for (int stream = 0; stream < streams_; ++stream) {
         const Value tile = tile_of(pass, stream);
         scalings[stream] = block_.load_scaling(tile, block_.weights.group_of(step, run), 0, lanes_);
-        if (schedule_.prefetch > 0 && run == 0) prefetch_codes(tile, place);
-        if (schedule_.prefetches_scales && run == 0) prefetch_scales(tile, step);
+        if (schedule_.prefetch > 0 && run == 0) prefetch(tile, place);
       }
       const auto load_words = [&](int stream, Value piece, int words, int word) {
-        const int stored_words = layout_.has_packets() ? layout_.type.format.bits : words;
-        return code_word(layout_, run * words + word, [&](int stored) {
-          return block_.load_codes(tile_of(pass, stream), place,
-                                   (piece * stored_words + stored) * lanes_, lanes_);
-        });
+        return load_piece(block_, block_.tile_index(tile_of(pass, stream)), place, run, piece,
+                          words, word);
       };
       multiplier_->multiply({scalings, load_words, slot * runs_ + run, totals});
     }
   }
 
-  void prefetch_codes(Value tile, const Step& place) const {
-    const Value ahead = layout_.first_word(block_.tile_index(tile), place) +
-                        schedule_.prefetch * layout_.step_words();
-    for (int word = 0; word < layout_.step_words(); word += kLineWords) {
-      block_.weights.codes().prefetch(ahead + word);
-    }
-  }
-
-  void prefetch_scales(Value tile, Value step) const {
+  void prefetch(Value tile, const Step& place) const {
     constexpr int kGroupsAhead = 64;
+    prefetch_step(block_, layout_.first_word(block_.tile_index(tile), place) +
+                              schedule_.prefetch * layout_.step_words());
     block_.weights.prefetch_scaling(block_.tile_index(tile),
-                                    block_.weights.group_of(step, 0) + kGroupsAhead,
+                                    block_.weights.group_of(place.index(), 0) + kGroupsAhead,
                                     b_.constant(Scalar::I32, 0));
   }
 
@@ -124,10 +127,27 @@ class CpuWriter {
   Prologue prologue_{block_};
   RowSquares norm_{block_, prologue_};
   std::unique_ptr<CpuMultiplier> multiplier_ =
-      schedule_.dot ? integer_multiplier(block_, schedule_) : float_multiplier(block_, schedule_);
+      schedule_.dots ? integer_multiplier(block_, schedule_) : float_multiplier(block_, schedule_);
 };
 
 }  // namespace
+
+Value load_piece(const Product& product, Value tile, const Step& step, int run, Value piece,
+                 int words, int word) {
+  const WeightLayout& layout = product.layout;
+  const int stored_words = layout.has_packets() ? layout.type.format.bits : words;
+  return code_word(layout, run * words + word, [&](int stored) {
+    return product.weights.codes().load_streaming(
+        layout.first_word(tile, step) + (piece * stored_words + stored) * layout.tile_channels,
+        layout.tile_channels);
+  });
+}
+
+void prefetch_step(const Product& product, Value first_word) {
+  constexpr int kLineWords = 16;
+  for (int word = 0; word < product.layout.step_words(); word += kLineWords)
+    product.weights.codes().prefetch(first_word + word);
+}
 
 void write_cpu(const GemvBlock& block, const CpuSchedule& schedule) {
   CpuWriter(block, schedule).write();

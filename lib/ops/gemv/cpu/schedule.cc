@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <numeric>
 
 #include <fmt/core.h>
 
-#include "lib/ir/instructions.h"
 #include "lib/support/math.h"
 
 namespace kiln::ops {
@@ -17,26 +15,15 @@ using ir::Op;
 
 constexpr int kMostCpuChannels = 512;  // Of a block. Its sums live on the stack.
 
-// The widest dot product that suits the codes, if they are integers and x may be rounded.
-std::optional<Op> choose_dot(const Gemv& op, int lanes, const Target& target) {
-  const auto has = [&](Op each) { return has_instruction(each, lanes, target); };
-  const WeightFormat& format = op.weights.format;
-  const bool linear = code_of(format).is_integer;
-  const bool table_of_bytes = has(Op::LookupBytes) && byte_table(format);
-  if (!op.int8_activations || !(linear || table_of_bytes)) return std::nullopt;
-  for (const Op each : {Op::DotBytes, Op::DotSignedBytes, Op::DotBytePairs, Op::DotShorts}) {
-    if (has(each) && (each != Op::DotBytePairs || narrow_dots(format) > 0)) return each;
-  }
-  return std::nullopt;
-}
-
 // The larger a block, the more channels share its work on x. Each core gets a few, so that one that
-// is held up delays little.
+// is held up delays little. Among many cores, one nearly always is.
 int choose_tiles(const CpuSchedule& schedule, const CpuLimits& cpu) {
-  constexpr int kBlocksPerCore = 2;
+  constexpr int kFewChannels = 112;
   const WeightLayout& layout = schedule.layout;
+  const std::int64_t affordable = schedule.matrices * layout.type.n / kFewChannels / cpu.cores;
+  const auto per_core = std::clamp<std::int64_t>(affordable, 2, std::clamp(cpu.cores / 2, 2, 8));
   const std::int64_t blocks = round_up(ceil_div(layout.type.n, kMostCpuChannels),
-                                       ceil_div(kBlocksPerCore * cpu.cores, schedule.matrices));
+                                       ceil_div(per_core * cpu.cores, schedule.matrices));
   const std::int64_t passes = std::min(ceil_div(layout.tiles(), blocks * schedule.streams),
                                        layout.tiles() / schedule.streams);
   return static_cast<int>(passes * schedule.streams);
@@ -47,17 +34,17 @@ int choose_chunk(const CpuSchedule& schedule) {
   constexpr int kStagedBytes = 20 << 10;
   const WeightLayout& layout = schedule.layout;
   int step_bytes = layout.step * 4;
-  if (schedule.dot) {
-    const int sums = layout.has_offsets() && !layout.has_zeros() ? 2 : 1;
+  if (schedule.dots) {
+    const int sums = layout.has_offsets() ? 2 : 1;
     const int scale_and_sum = layout.step / rounded_stretch(layout) * 4 * (1 + sums);
-    step_bytes = layout.step * (schedule.dot == Op::DotShorts ? 2 : 1) + scale_and_sum;
+    step_bytes = layout.step * (schedule.dots->dot() == Op::DotShorts ? 2 : 1) + scale_and_sum;
   }
   const std::int64_t chunks = ceil_div(layout.steps(), kStagedBytes / (schedule.rows * step_bytes));
   return static_cast<int>(ceil_div(layout.steps(), chunks));
 }
 
 CpuSchedule shape_blocks(CpuSchedule schedule, const GemvDemand& demand, const CpuLimits& cpu) {
-  const int most_streams = schedule.prefetches_scales ? 2 : 4;
+  const int most_streams = schedule.prefetch > 0 && !cpu.software_prefetch ? 2 : 4;
   schedule.size_class = schedule.rows = demand.size_class;
   schedule.matrices = demand.matrices;
   // Half of the registers hold sums.
@@ -83,11 +70,11 @@ ScheduleSpace cpu_space(const Target& target, const CpuSchedule& common, const G
       },
       [](const S&) { return true; },
       [=](const S& s) {
-        return demand.make_kernel(
-            {s,
-             fmt::format("{}{}streams={} chunk={} prefetch={}", s.dot ? to_string(*s.dot) : "",
-                         s.dot ? " " : "", s.streams, s.chunk, s.prefetch),
-             [=](const GemvBlock& block) { write_cpu(block, s); }});
+        return demand.make_kernel({s,
+                                   fmt::format("{}{}streams={} chunk={} prefetch={}",
+                                               s.dots ? to_string(s.dots->dot()) : "",
+                                               s.dots ? " " : "", s.streams, s.chunk, s.prefetch),
+                                   [=](const GemvBlock& block) { write_cpu(block, s); }});
       });
 }
 
@@ -106,35 +93,11 @@ CpuSchedule common_schedule(const Gemv& op, const Target& target) {
                                    format.bits >= 4 && code_of(format).is_integer;
   const int prefetch_words = has_too_many_planes ? 1024 : cpu.software_prefetch ? 512 : 0;
   return {{Family::CpuVector, layout},
-          choose_dot(op, layout.tile_channels, target),
-          static_cast<int>(ceil_div(prefetch_words, layout.step_words())),
-          has_too_many_planes};
+          IntegerDots::choose(op, layout, target),
+          static_cast<int>(ceil_div(prefetch_words, layout.step_words()))};
 }
 
 }  // namespace
-
-std::optional<ByteTable> byte_table(const WeightFormat& format) {
-  if (code_of(format).is_integer || field_bits(format) != 4) return std::nullopt;
-  ByteTable table{{}, format.encoding == Encoding::F4E2M1 ? 2 : 1};
-  auto* next = table.entries.begin();
-  for (const std::uint32_t bits : table_of(format, ir::Scalar::F32)) {
-    const float entry = std::bit_cast<float>(bits) * static_cast<float>(table.factor);
-    if (entry != std::trunc(entry) || entry < -128 || entry > 127) return std::nullopt;
-    *next++ = static_cast<int>(entry);
-  }
-  return table;
-}
-
-int narrow_dots(const WeightFormat& format) {
-  int largest = (1 << format.bits) - 1;
-  if (const std::optional<ByteTable> table = byte_table(format)) {
-    const auto [least, most] = std::ranges::minmax(table->entries);
-    largest = std::max(most - least, 1);
-  }
-  return static_cast<int>(std::bit_floor(32767U / (2 * 127 * largest)));
-}
-
-int rounded_stretch(const WeightLayout& layout) { return std::min(layout.run(), 32); }
 
 GemvFamily cpu_family(const Gemv& op, const Target& target) {
   const CpuSchedule common = common_schedule(op, target);

@@ -2,30 +2,25 @@
 
 #include <optional>
 
+#include "lib/ops/gemv/cpu/integer_dots.h"
 #include "lib/ops/gemv/shape.h"
+#include "lib/ops/parts/product.h"
 
 namespace kiln::ops {
 
 struct CpuSchedule : BlockShape {
-  std::optional<ir::Op> dot{};  ///< What multiplies the codes by x, if FMAs do not.
-  int prefetch = 0;             ///< The steps by which prefetching leads.
-  bool prefetches_scales = false;
+  std::optional<IntegerDots> dots{};  ///< What multiplies the codes by x, if FMAs do not.
+  int prefetch = 0;                   ///< The steps by which prefetching leads.
   int streams = 1;  ///< The tiles that are worked on side by side. It divides `tiles`.
   int chunk = 1;    ///< The steps of x that are staged at once.
 };
 
-/// The values of codes that are no integers, as signed bytes: each is `factor` times the value.
-struct ByteTable {
-  std::array<int, 16> entries;
-  int factor;
-};
-std::optional<ByteTable> byte_table(const WeightFormat& format);
-
-/// How many of `Op::DotBytePairs` a sum of 16 bits has room for.
-int narrow_dots(const WeightFormat& format);
-
-/// The elements of x that share a scale when they are rounded to int8.
-int rounded_stretch(const WeightLayout& layout);
+/// One word of each channel of a `tile` (an i64), from a piece of a run that has `words` of them.
+/// With packets, a piece is as long as `rounded_stretch`.
+ir::Value load_piece(const Product& product, ir::Value tile, const Step& step, int run,
+                     ir::Value piece, int words, int word);
+/// All the lines of a step's codes, from a word on.
+void prefetch_step(const Product& product, ir::Value first_word);
 
 GemvFamily cpu_family(const Gemv& op, const Target& target);
 void write_cpu(const GemvBlock& block, const CpuSchedule& schedule);

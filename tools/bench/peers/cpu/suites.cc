@@ -49,13 +49,18 @@ std::vector<double> first_row(const Weights& weights, const Floats& x) {
   return y;
 }
 
+// Many rows are bound by arithmetic, wherever the weights come from.
+std::int64_t passes_for(std::int64_t rows, std::int64_t copies) { return rows > 64 ? 1 : copies; }
+
 void time_weights(const Plan& plan, const Ggml& ggml, const std::string& format, std::int64_t n,
                   const Report& report) {
   const std::int64_t k = kInputs;
   const Ggml::Quantized matrix = ggml.quantize(format, random_floats(kDistinctRows * k), n, k);
   const Weights& weights = matrix.weights;
-  const Gemv exact{.weights = weights.type(), .dtype = DType::F32};
-  Gemv rounded = exact;
+  Gemm exact;
+  exact.weights = weights.type();
+  exact.dtype = DType::F32;
+  Gemm rounded = exact;
   rounded.int8_activations = true;
 
   const Device host = Device::open(plan.device);
@@ -76,11 +81,13 @@ void time_weights(const Plan& plan, const Ggml& ggml, const std::string& format,
     for (const std::int64_t rows : plan.rows) {
       const Floats x = random_floats(rows * k);
       Floats y(rows * n);
-      const auto kiln = [&](const Gemv& op) -> Contender {
-        const GemvKernel kernel(device, op, {.max_rows = rows});
-        const auto run = [&, kernel](std::int64_t pass) {
+      const auto kiln = [&](const Gemm& op) -> Contender {
+        const GemmKernel kernel(device, op, {.max_rows = rows});
+        const Buffer workspace(device, kernel.workspace_size(rows));
+        const auto run = [&, kernel, workspace](std::int64_t pass) {
           kernel.launch(
-              {.rows = rows, .x = x.data(), .weights = copies.for_pass(pass), .y = y.data()});
+              {.rows = rows, .x = x.data(), .weights = copies.for_pass(pass), .y = y.data()},
+              {.workspace = workspace.data(), .workspace_size = workspace.size()});
         };
         return {"Kiln", Role::Kiln, run, [&] { return y; }, op.int8_activations};
       };
@@ -90,7 +97,7 @@ void time_weights(const Plan& plan, const Ggml& ggml, const std::string& format,
                                        }}};
       for (const Contender& peer : products(x)) contenders.push_back(peer);
       report({"cpu-gemv", on_threads(fmt::format("{} {}x{}", in_capitals(format), n, k), threads),
-              rows, hold_contest(device, contenders, count, expected)});
+              rows, hold_contest(device, contenders, passes_for(rows, count), expected)});
     }
   }
 }

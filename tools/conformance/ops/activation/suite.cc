@@ -90,7 +90,7 @@ QuantizationArgs quantization_args(const Inputs& inputs) {
 
 /// The slack is that of `Bounded` arithmetic. A quantised code must be what some value within the
 /// slack rounds to.
-Expectations activation_reference(const Activation& op, const Inputs& inputs, Family /*family*/) {
+Expectations activation_reference(const Activation& op, const Inputs& inputs, Path /*path*/) {
   std::optional<DType> stepwise;
   if (op.rounding == Rounding::Stepwise) stepwise = op.dtype;
   const auto stage = [&](Bounded v) { return stepwise ? rounded(v, *stepwise) : v; };

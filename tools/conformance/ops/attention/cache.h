@@ -19,6 +19,6 @@ std::optional<Place> place_of(const Attention& op, const Inputs& inputs, std::in
 std::optional<std::int64_t> cache_index(const Attention& op, const Inputs& inputs, Place place,
                                         std::int64_t kv_head);
 
-Expectations attention_reference(const Attention& op, const Inputs& inputs, Family family);
+Expectations attention_reference(const Attention& op, const Inputs& inputs, Path path);
 
 }  // namespace kiln::conformance

@@ -12,8 +12,8 @@ constexpr double kF32Rounding = 0x1p-24;
 
 class AttentionReference {
  public:
-  AttentionReference(const Attention& op, const Inputs& inputs, Family family)
-      : op_(op), inputs_(inputs), rounds_weights_(family == Family::TensorCore) {}
+  AttentionReference(const Attention& op, const Inputs& inputs, Path path)
+      : op_(op), inputs_(inputs), rounds_weights_(path.family == Family::TensorCore) {}
 
   Expectations compute() {
     for (std::int64_t row = 0; row < inputs_.rows(); ++row) {
@@ -166,8 +166,8 @@ std::optional<std::int64_t> cache_index(const Attention& op, const Inputs& input
   return ((page * op.kv_heads + kv_head) * length + place.position % length) * op.head_size;
 }
 
-Expectations attention_reference(const Attention& op, const Inputs& inputs, Family family) {
-  return AttentionReference(op, inputs, family).compute();
+Expectations attention_reference(const Attention& op, const Inputs& inputs, Path path) {
+  return AttentionReference(op, inputs, path).compute();
 }
 
 }  // namespace kiln::conformance

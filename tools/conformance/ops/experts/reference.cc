@@ -50,7 +50,7 @@ BoundedRow paired_anew(const BoundedRow& row, Pairing from, Pairing to) {
 }
 
 BoundedRow hidden_of(const Experts& op, const Inputs& inputs, std::int64_t token,
-                     std::int64_t expert, double alpha, Family family) {
+                     std::int64_t expert, double alpha, Path path) {
   Gemv up{.weights = op.up,
           .dtype = op.dtype,
           .bias = op.up_bias,
@@ -62,10 +62,9 @@ BoundedRow hidden_of(const Experts& op, const Inputs& inputs, std::int64_t token
   if (op.gate) {
     Gemv gate = up;
     gate.weights = *op.gate;
-    append_row(sums,
-               multiply(gate, inputs, "gate", "gate_bias", expert, x, alpha, {family, op.gemm}));
+    append_row(sums, multiply(gate, inputs, "gate", "gate_bias", expert, x, alpha, path));
   }
-  append_row(sums, multiply(up, inputs, "up", "up_bias", expert, x, alpha, {family, op.gemm}));
+  append_row(sums, multiply(up, inputs, "up", "up_bias", expert, x, alpha, path));
   const Pairing wanted = op.activation.pairing();
   if (op.activation.gated())
     sums = paired_anew(sums, op.gate ? Pairing::GateFirst : op.pairing.value_or(wanted), wanted);
@@ -75,31 +74,34 @@ BoundedRow hidden_of(const Experts& op, const Inputs& inputs, std::int64_t token
 }
 
 BoundedRow result_of(const Experts& op, const Inputs& inputs, std::int64_t expert,
-                     const BoundedRow& hidden, Family family) {
+                     const BoundedRow& hidden, Path path) {
   Matrix h = Matrix::zeros(1, op.down.k);
   double peak = 0;
   for (std::int64_t k = 0; k < h.cols; ++k) {
     h(0, k) = hidden[k].value;
     peak = std::max(peak, std::abs(hidden[k].value) + hidden[k].slack);
   }
-  const double half_step = op.int8_activations && family == Family::CpuVector ? peak / 254 : 0;
+  const double half_step = op.int8_activations && path.family == Family::CpuVector ? peak / 254 : 0;
+  const double of_weight = op.int8_activations && path.is_gemm && path.has_tiles ? 0x1p-8 : 0;
   BoundedRow result;
   append_row(result, multiply({op.down, op.dtype, op.down_bias}, inputs, "down", "down_bias",
-                              expert, h, 1, {family, op.gemm}));
+                              expert, h, 1, path));
   for (std::int64_t n = 0; n < op.down.n; ++n) {
     const Channel channel = decode_channel(inputs.weights.at("down"), n, expert);
     for (std::int64_t k = 0; k < h.cols; ++k)
-      result[n].slack += (hidden[k].slack + half_step) * std::abs(channel.values[k]);
+      result[n].slack += (hidden[k].slack + half_step + of_weight * std::abs(h(0, k))) *
+                         std::abs(channel.values[k]);
   }
   return result;
 }
 
 }  // namespace
 
-Expectations experts_reference(const Experts& op, const Inputs& inputs, Family family) {
+Expectations experts_reference(const Experts& op, const Inputs& inputs, Path path) {
+  path.is_gemm = op.gemm;
   Expected y = Expected::zeros(inputs.rows(), op.down.n);
   y.operand_dtype = op.dtype;
-  if (op.int8_activations && family == Family::CpuVector) {
+  if (op.int8_activations && path.family == Family::CpuVector) {
     y.operand_dtype = DType::I8;
     y.rounded_products = 2;
   }
@@ -109,8 +111,8 @@ Expectations experts_reference(const Experts& op, const Inputs& inputs, Family f
       if (!expert) continue;
       const double weight = inputs["routing"](token, slot);
       const BoundedRow hidden =
-          hidden_of(op, inputs, token, *expert, op.routing_on_input ? weight : 1, family);
-      const BoundedRow result = result_of(op, inputs, *expert, hidden, family);
+          hidden_of(op, inputs, token, *expert, op.routing_on_input ? weight : 1, path);
+      const BoundedRow result = result_of(op, inputs, *expert, hidden, path);
       for (std::int64_t n = 0; n < op.down.n; ++n)
         y.set(token, n, y.at(token, n) + result[n] * (op.routing_on_input ? 1 : weight));
     }
@@ -120,7 +122,7 @@ Expectations experts_reference(const Experts& op, const Inputs& inputs, Family f
   return {{"y", y}};
 }
 
-Expectations expert_gemv_reference(const ExpertGemv& op, const Inputs& inputs, Family family) {
+Expectations expert_gemv_reference(const ExpertGemv& op, const Inputs& inputs, Path path) {
   const Gemv gemv{.weights = op.weights,
                   .dtype = op.dtype,
                   .bias = op.bias,
@@ -135,7 +137,7 @@ Expectations expert_gemv_reference(const ExpertGemv& op, const Inputs& inputs, F
       const std::optional<std::int64_t> expert = expert_of(inputs, token, slot, op.weights.experts);
       if (!expert) continue;
       const Matrix x = xs.slice(token * xs_per_token + slot % xs_per_token, 1);
-      const Expected own = multiply(gemv, inputs, "weights", "bias", *expert, x, 1, {family});
+      const Expected own = multiply(gemv, inputs, "weights", "bias", *expert, x, 1, path);
       y.operand_dtype = own.operand_dtype;
       for (std::int64_t col = 0; col < width; ++col)
         y.set(token, slot * width + col, own.at(0, col));

@@ -73,6 +73,10 @@ void add_mixtures(CaseList& list) {
       having({&Experts::int8_activations},
              mixture(symmetric(4, 32), symmetric(8, 32), F32, 128, 64, 6, 2)),
       {{1}, {7}});
+  add(list,
+      having({&Experts::int8_activations, &Experts::gemm},
+             mixture(symmetric(4, 32), symmetric(8, 32), F32, 128, 64, 3, 2)),
+      {{20}, {70}});
 }
 
 void add_expert_gemvs(CaseList& list) {

@@ -53,12 +53,29 @@ void add_gemm_fusions(CaseList& list) {
        {.rows = 17, .layout = Misaligned, .numbers = {{"alpha", 0.75F}}, .parameters = {1.5F}}});
 }
 
+// A CPU has other arithmetic for a few rows than for many.
+void add_gemm_int8_activations(CaseList& list) {
+  add_gemm(list, with_int8_x(gemv(named("q4_0"), F32, 83, 608)),
+           {{5, Dense, Bytes}, {19, Strided}, {133}});
+  add_gemm(list, with_int8_x(gemv(named("q8_0"), F32, 40, 96)),
+           {{16, Dense, Bytes}, {33, Misaligned}});
+  add_gemm(list, with_int8_x(gemv(named("q5_k"), F16, 24, 512)), {{7, Dense, Bytes}, {33}});
+  add_gemm(list, with_int8_x(gemv(named("q6_k"), F32, 19, 328)), {{17, Dense, Bytes}});
+  add_gemm(list, with_int8_x(gemv(named("iq4_nl"), BF16, 33, 64)), {{6}});
+  add_gemm(list, with_int8_x(gemv(with_offsets(F16, zero_point(8, 128)), F32, 35, 200)),
+           {{9, Dense, Bytes}});
+  add_gemm(list,
+           with_int8_x(everything(with("swiglu", gemv(ordered(zero_point(4, 64)), F32, 140, 331)))),
+           {in_place(18, Dense), {40}});
+}
+
 }  // namespace
 
 void add_gemms(CaseList& list) {
   add_gemm_shapes(list);
   add_gemm_formats(list);
   add_gemm_fusions(list);
+  add_gemm_int8_activations(list);
 }
 
 }  // namespace kiln::conformance

@@ -13,9 +13,11 @@
 namespace kiln::conformance {
 namespace {
 
+bool has_tiles(Path path) { return path.is_gemm && path.has_tiles; }
+
 /// How many of a product's two factors may be rounded to the dtype.
 int rounded_factors(const Gemv& op, Path path) {
-  if (path.family != Family::TensorCore) return 0;
+  if (path.family != Family::TensorCore && !(has_tiles(path) && op.dtype == DType::BF16)) return 0;
   const auto is_inexact = [&](double entry) { return round_to(entry, op.dtype) != entry; };
   const WeightFormat& format = op.weights.format;
   const int largest_scale = format.scale_dtype == DType::U8 ? 15 : 127;
@@ -114,6 +116,8 @@ std::vector<std::vector<Bounded>> project(const Gemv& op, const Inputs& inputs, 
         magnitude += std::abs(a(row, k)) * sizes[k];
         rounding += distances(row, k) * std::abs(channel[k]);
       }
+      if (rounds_to_bytes(op, path) && has_tiles(path))
+        rounding = std::max(rounding, ulp(1, DType::BF16) * magnitude);
       rows[row].emplace_back(
           alpha * sum + bias,
           c * (std::abs(alpha) * magnitude + std::abs(bias)) + std::abs(alpha) * rounding);

@@ -154,9 +154,8 @@ Suite<Gemv> suite_of(const Gemv& /*op*/) {
     add_gemvs(list);
     add_fused_gemvs(list);
   };
-  return {add_cases, spell_gemv, gemv_inputs,
-          [](const Gemv& op, const Inputs& inputs, Family family) {
-            return gemv_reference(op, inputs, {family});
+  return {add_cases, spell_gemv, gemv_inputs, [](const Gemv& op, const Inputs& inputs, Path path) {
+            return gemv_reference(op, inputs, path);
           }};
 }
 
@@ -167,8 +166,8 @@ Suite<Gemm> suite_of(const Gemm& /*op*/) {
       [](const Gemm& op, const Case& test, Random& random) {
         return gemv_inputs(op, test, random);
       },
-      [](const Gemm& op, const Inputs& inputs, Family family) {
-        return gemv_reference(op, inputs, {family, /*is_gemm=*/true});
+      [](const Gemm& op, const Inputs& inputs, Path path) {
+        return gemv_reference(op, inputs, {path.family, path.has_tiles, /*is_gemm=*/true});
       }};
 }
 
