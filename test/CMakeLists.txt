@@ -3,6 +3,7 @@ find_package(glog REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_library(KILN_RAPIDCHECK rapidcheck REQUIRED)
 find_program(KILN_CLANG clang++-19)
+find_program(KILN_OBJDUMP llvm-objdump-19)
 
 # These run in both programs: on the real devices, and on the stand-ins.
 add_library(kiln_device_layer_tests OBJECT runtime/device_layer_test.cc)
@@ -22,7 +23,8 @@ target_link_libraries(kiln_tests PRIVATE
   kiln_lib kiln_runtime kiln_targets kiln_conformance kiln_benchmark kiln_device_layer_tests
   GTest::gmock glog::glog nlohmann_json::nlohmann_json ${KILN_RAPIDCHECK})
 target_compile_definitions(kiln_tests PRIVATE
-  KILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KILN_PROGRAM="$<TARGET_FILE:kiln_program>")
+  KILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KILN_PROGRAM="$<TARGET_FILE:kiln_program>"
+  KILN_OBJDUMP="${KILN_OBJDUMP}")
 set_source_files_properties(targets/hip/emulation_test.cc
   PROPERTIES COMPILE_DEFINITIONS KILN_CLANG="${KILN_CLANG}")
 # Tests compile twice as fast like this, and their own speed does not matter.

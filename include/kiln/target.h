@@ -65,6 +65,11 @@ inline constexpr std::string_view kAsyncCopy = "async_copy";
 inline constexpr std::string_view kBulkCopy = "bulk_copy";  ///< One thread starts all of a copy.
 /// Four warps multiply 64x16 matrices by 16xN ones in shared memory, in the background.
 inline constexpr std::string_view kWarpgroupMatrix = "warpgroup_matrix";
+// A wave of an AMD GPU multiplies 16x16 matrices of f16 or bf16, and keeps their subnormals. Each
+// of these lays them out otherwise.
+inline constexpr std::string_view kMfma = "mfma";
+inline constexpr std::string_view kWmmaGfx11 = "wmma_gfx11";
+inline constexpr std::string_view kWmmaGfx12 = "wmma_gfx12";
 }  // namespace feature
 
 /// The limits of a device that runs grids of thread blocks. Memory is in bytes.

@@ -190,9 +190,13 @@ class Printer {
         return give(
             call(typed_name(to_string(instruction.op), type),
                  fmt::format("{}, {}", arguments(instruction), instruction.get<Lane>().index)));
-      case Op::MatrixMultiply:
-        return give(call(typed_name(to_string(instruction.op), operand_type(instruction, 0).scalar),
-                         arguments(instruction)));
+      case Op::MatrixMultiply: {
+        const auto matrix = instruction.get<MatrixRef>();
+        const std::string_view name =
+            matrix == kM16N8K16 ? to_string(instruction.op) : instruction_of(matrix).feature;
+        return give(
+            call(typed_name(name, operand_type(instruction, 0).scalar), arguments(instruction)));
+      }
       case Op::BitSelect:
         if (preamble_.has_intrinsic("bit_select_u32"))
           return give(operator_or_intrinsic(instruction));

@@ -47,4 +47,11 @@ std::optional<MatrixRef> shared_instruction(int n, const Target& target) {
   return std::nullopt;
 }
 
+std::optional<MatrixRef> wave_instruction(const Target& target) {
+  for (const std::string_view name : {feature::kMfma, feature::kWmmaGfx11, feature::kWmmaGfx12}) {
+    if (instruction_of(matrix_of(name)).is_on(target)) return matrix_of(name);
+  }
+  return std::nullopt;
+}
+
 }  // namespace kiln::ir

@@ -35,6 +35,11 @@ struct MatrixInstruction {
   /// Without `b`, it is for `StartMultiply`, and B is in shared memory. Without any, it is for
   /// `MultiplyTiles`.
   Place a = nullptr, b = nullptr, c = nullptr;
+  int copies = 1;  ///< The threads that hold each element of A and of B. They must agree.
+
+  int a_lanes() const { return m * k * copies / threads; }
+  int b_lanes() const { return k * n * copies / threads; }
+  int c_lanes() const { return m * n / threads; }
 
   bool is_on(const Target& target) const {
     return target.has(feature) &&
@@ -62,6 +67,28 @@ constexpr MatrixInstruction by_warps(std::string_view feature, int warps, int n,
           .c = place};
 }
 
+/// Thread t has row `t % 16` of A, and that column of B and of C. `K` and `Row` give the other
+/// axis, from `t / 16` and the lane. They agree with AMD's Matrix Instruction Calculator 1.3.2.
+template <auto K, auto Row>
+constexpr MatrixInstruction by_waves(std::string_view feature, int threads, int copies = 1) {
+  return {.feature = feature,
+          .m = 16,
+          .n = 16,
+          .k = 16,
+          .threads = threads,
+          .factors = {Scalar::F16, Scalar::BF16},
+          .sums = Scalar::F32,
+          .a = [](int t, int i) { return MatrixElement{t % 16, K(t / 16, i)}; },
+          .b = [](int t, int i) { return MatrixElement{K(t / 16, i), t % 16}; },
+          .c = [](int t, int i) { return MatrixElement{Row(t / 16, i), t % 16}; },
+          .copies = copies};
+}
+
+constexpr int in_fours(int part, int i) { return i / 4 * 8 + part * 4 + i % 4; }
+constexpr int in_eights(int part, int i) { return part * 8 + i; }
+constexpr int in_turns(int part, int i) { return 2 * i + part; }
+constexpr int in_full(int /*part*/, int i) { return i; }
+
 inline constexpr std::array kMatrixInstructions = {
     by_warps(feature::kMatrix16x8x16, 1, 8,
              [](int t, int i) { return MatrixElement{t % 4 * 2 + i % 2 + i / 2 * 8, t / 4}; }),
@@ -71,6 +98,9 @@ inline constexpr std::array kMatrixInstructions = {
     by_warps(feature::kWarpgroupMatrix, 4, 96),
     by_warps(feature::kWarpgroupMatrix, 4, 128),
     by_warps(feature::kWarpgroupMatrix, 4, 256),
+    by_waves<in_fours, in_fours>(feature::kMfma, 64),
+    by_waves<in_full, in_turns>(feature::kWmmaGfx11, 32, /*copies=*/2),
+    by_waves<in_fours, in_eights>(feature::kWmmaGfx12, 32),
     // The bytes of A are signed, and those of B unsigned.
     MatrixInstruction{feature::kAmxInt8, 16, 16, 32, 1, {Scalar::U8}, Scalar::U32},
     MatrixInstruction{feature::kAmxBf16, 16, 16, 32, 1, {Scalar::BF16}, Scalar::F32},
@@ -101,6 +131,9 @@ inline constexpr MatrixRef kByteBlocks = matrix_of(feature::kI8mm);
 
 /// The instruction that takes a B of `n` columns from shared memory, if `target` has one.
 std::optional<MatrixRef> shared_instruction(int n, const Target& target);
+
+/// The one of `by_waves`, if `target` has any.
+std::optional<MatrixRef> wave_instruction(const Target& target);
 
 // In shared memory, B is made of squares of 8 columns, each with 8 vectors of 8 elements along k.
 // The vectors of a column are in an order of its own, so that reading a row meets every bank.

@@ -368,10 +368,8 @@ class Verifier {
   void check_matrix_multiply() const {
     const MatrixInstruction& matrix = checked(attribute<MatrixRef>(), /*b_is_shared=*/false);
     const Scalar factor = operand(0).scalar;
-    const Type sums(matrix.sums, matrix.m * matrix.n / matrix.threads);
-    expect_signature(sums, {{factor, matrix.m * matrix.k / matrix.threads},
-                            {factor, matrix.k * matrix.n / matrix.threads},
-                            sums});
+    const Type sums(matrix.sums, matrix.c_lanes());
+    expect_signature(sums, {{factor, matrix.a_lanes()}, {factor, matrix.b_lanes()}, sums});
   }
 
   void check_multiply_in_background() const {
@@ -382,7 +380,7 @@ class Verifier {
                multiply.pitch % kSquareSize == 0,
            "B must be whole, aligned squares of u16 in shared memory");
     expect(is_array(multiply.sums, Space::Private, matrix.sums), "the sums must be private f32");
-    expect_signature(Void, {{operand(0).scalar, matrix.m * matrix.k / matrix.threads}, I32, I32});
+    expect_signature(Void, {{operand(0).scalar, matrix.a_lanes()}, I32, I32});
   }
 
   void check_tile_multiply() const {

@@ -62,6 +62,14 @@ bool has_dot_product(std::string_view processor, int generation) {
          generation == 11 || processor.starts_with("gfx120");
 }
 
+// Those of gfx908 and gfx90a flush subnormals to 0.
+std::optional<std::string_view> matrix_feature(std::string_view processor, int generation) {
+  if (processor == "gfx942" || processor == "gfx950") return feature::kMfma;
+  if (generation == 11) return feature::kWmmaGfx11;
+  if (processor.starts_with("gfx120")) return feature::kWmmaGfx12;
+  return std::nullopt;
+}
+
 GpuLimits limits_of(const Model& model) {
   return {
       .multiprocessors = model.multiprocessors,
@@ -116,6 +124,8 @@ Target for_processor(std::string_view processor) {
       .limits = limits_of(model_of(processor, generation)),
   };
   if (has_dot_product(processor, generation)) target.features.emplace(feature::kDotProductF16);
+  if (const auto matrices = matrix_feature(processor, generation))
+    target.features.emplace(*matrices);
   return target;
 }
 

@@ -39,6 +39,36 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
   return __builtin_amdgcn_fdot2(p, q, c, false);
 #endif
 })"},
+{"mfma_f16", R"(f32x4 mfma_f16(u32x2 a, u32x2 b, f32x4 c) {
+  typedef _Float16 halves __attribute__((ext_vector_type(4)));
+  return __builtin_amdgcn_mfma_f32_16x16x16f16(
+      __builtin_bit_cast(halves, a), __builtin_bit_cast(halves, b), c, 0, 0, 0);
+})"},
+{"mfma_bf16", R"(f32x4 mfma_bf16(u32x2 a, u32x2 b, f32x4 c) {
+  typedef short halves __attribute__((ext_vector_type(4)));
+  return __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(
+      __builtin_bit_cast(halves, a), __builtin_bit_cast(halves, b), c, 0, 0, 0);
+})"},
+{"wmma_gfx11_f16", R"(f32x8 wmma_gfx11_f16(u32x8 a, u32x8 b, f32x8 c) {
+  typedef _Float16 halves __attribute__((ext_vector_type(16)));
+  return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(
+      __builtin_bit_cast(halves, a), __builtin_bit_cast(halves, b), c);
+})"},
+{"wmma_gfx11_bf16", R"(f32x8 wmma_gfx11_bf16(u32x8 a, u32x8 b, f32x8 c) {
+  typedef short halves __attribute__((ext_vector_type(16)));
+  return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(
+      __builtin_bit_cast(halves, a), __builtin_bit_cast(halves, b), c);
+})"},
+{"wmma_gfx12_f16", R"(f32x8 wmma_gfx12_f16(u32x4 a, u32x4 b, f32x8 c) {
+  typedef _Float16 halves __attribute__((ext_vector_type(8)));
+  return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(
+      __builtin_bit_cast(halves, a), __builtin_bit_cast(halves, b), c);
+})"},
+{"wmma_gfx12_bf16", R"(f32x8 wmma_gfx12_bf16(u32x4 a, u32x4 b, f32x8 c) {
+  typedef short halves __attribute__((ext_vector_type(8)));
+  return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(
+      __builtin_bit_cast(halves, a), __builtin_bit_cast(halves, b), c);
+})"},
 {"shuffle_xor_f32", "f32 shuffle_xor_f32(f32 a, i32 mask) { return __shfl_xor(a, mask); }"},
 {"shuffle_xor_u32", "u32 shuffle_xor_u32(u32 a, i32 mask) { return __shfl_xor(a, mask); }"},
 {"shuffle_xor_i32", "i32 shuffle_xor_i32(i32 a, i32 mask) { return __shfl_xor(a, mask); }"},
@@ -52,7 +82,10 @@ constexpr auto kIntrinsics = std::to_array<codegen::Intrinsic>({
 }  // namespace
 
 const codegen::Dialect& dialect() {
-  static constexpr codegen::Dialect kDialect = {
+  static const std::string prelude = std::string(codegen::kScalarTypes) +
+                                     "typedef u32 u32x8 __attribute__((ext_vector_type(8)));\n"
+                                     "typedef f32 f32x8 __attribute__((ext_vector_type(8)));\n";
+  static const codegen::Dialect hip = {
       .name = "HIP",
       .kernel_prefix = "extern \"C\" __global__ void __launch_bounds__({threads})",
       .function_prefix = "static __device__ inline",
@@ -66,8 +99,9 @@ const codegen::Dialect& dialect() {
       .barrier = "__syncthreads()",
       .keep_rolled = "#pragma unroll 1",
       .intrinsics = kIntrinsics,
+      .prelude = prelude,
   };
-  return kDialect;
+  return hip;
 }
 
 }  // namespace kiln::hip

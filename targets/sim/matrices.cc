@@ -1,4 +1,7 @@
+#include <bit>
+
 #include "lib/ir/evaluate.h"
+#include "lib/support/error.h"
 #include "targets/sim/registers.h"
 
 namespace kiln::sim {
@@ -9,8 +12,12 @@ std::vector<float> gather(const ir::MatrixInstruction& matrix, ir::MatrixInstruc
   for (int thread = 0; thread < matrix.threads; ++thread) {
     for (int lane = 0; lane < from.type().lanes; ++lane) {
       const auto [row, column] = place(thread, lane);
-      elements[row * columns + column] =
-          ir::as_float(from.type().scalar, from.at(first + thread, lane));
+      const float value = ir::as_float(from.type().scalar, from.at(first + thread, lane));
+      float& element = elements[row * columns + column];
+      if (thread >= matrix.threads / matrix.copies &&
+          std::bit_cast<std::uint32_t>(element) != std::bit_cast<std::uint32_t>(value))
+        fail(ErrorCode::Device, "two threads hold different copies of an element of a matrix");
+      element = value;
     }
   }
   return elements;

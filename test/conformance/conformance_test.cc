@@ -10,6 +10,7 @@
 
 #include <gtest/gtest.h>
 
+#include "test/support/covering_cases.h"
 #include "test/support/device_test.h"
 
 namespace kiln::conformance {
@@ -47,11 +48,32 @@ INSTANTIATE_TEST_SUITE_P(Devices, Conformance,
                                                    std::get<Case>(instance.param).name);
                          });
 
+// The devices above have none of AMD's matrix instructions.
+using WaveMatrices = test::OnDevice;
+
+TEST_P(WaveMatrices, PassTheirCasesAndKeepTheBitsOfARow) {
+  std::vector<Case> all = test::matrix_cases();
+  for (const char* glob : {"gemv/int4_g128/f16/*_invariance", "experts/int4_g128/f16/m24_*gemm*"})
+    all.push_back(cases(glob).at(0));
+  for (const Case& test : all) {
+    const Result result = run(device(), test).front();
+    EXPECT_EQ(result.family, Family::TensorCore) << test.name;
+    EXPECT_EQ(result.failure, "") << test.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, WaveMatrices,
+                         testing::Values("sim:hip:gfx942", "sim:hip:gfx1100", "sim:hip:gfx1201"),
+                         test::spec_name);
+
 class Coverage : public test::OnDevice {};
 
 std::set<Family> families_of(const Target& target) {
   if (target.is_cpu()) return {Family::CpuVector};
-  if (target.has(feature::kMatrix16x8x16)) return {Family::TensorCore, Family::Portable};
+  for (const std::string_view name :
+       {feature::kMatrix16x8x16, feature::kMfma, feature::kWmmaGfx11, feature::kWmmaGfx12}) {
+    if (target.has(name)) return {Family::TensorCore, Family::Portable};
+  }
   return {Family::Portable};
 }
 

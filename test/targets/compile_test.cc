@@ -16,6 +16,7 @@
 #include "test/support/device_test.h"
 #include "test/support/kernels.h"
 #include "test/support/matchers.h"
+#include "test/support/process.h"
 #include "tools/conformance/conformance.h"
 
 namespace kiln {
@@ -95,8 +96,8 @@ TEST_P(Architecture, DISABLED_CompilesAllCases) {
 INSTANTIATE_TEST_SUITE_P(Compile, Architecture,
                          testing::Values("cuda:sm_75", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90",
                                          "cuda:sm_100", "cuda:sm_120", "hip:gfx906", "hip:gfx90a",
-                                         "hip:gfx942", "hip:gfx1100", "x86", "x86:avx2",
-                                         "x86:avx512", "arm:neon"),
+                                         "hip:gfx942", "hip:gfx1100", "hip:gfx1201", "x86",
+                                         "x86:avx2", "x86:amx", "arm:i8mm"),
                          test::spec_name);
 
 class AnyCompiler : public WithCompiler {};
@@ -195,6 +196,43 @@ TEST_P(AmdGpu, TheDefaultGemvsSpillNothing) {
     }
   }
 }
+
+class AmdMatrices : public WithCompiler {};
+
+TEST_P(AmdMatrices, MultiplyInEveryProductAndSpillNothing) {
+  const test::TempDir folder;
+  const std::string instruction =
+      GetParam() == "hip:gfx942" ? "v_mfma_f32_16x16x16" : "v_wmma_f32_16x16x16";
+  const Gemv int4{.weights = {28672, 4096}};
+  const Gemv q4_k{.weights = {4096, 14336, WeightFormat::named("q4_k")}, .dtype = DType::BF16};
+  const Experts experts{
+      .up = {1536, 2048, {}, 128}, .down = {2048, 768, {}, 128}, .top_k = 8, .gemm = true};
+  for (const auto& [op, rows] : std::vector<std::pair<Operation, int>>{{int4, 1},
+                                                                       {q4_k, 16},
+                                                                       {Gemm{int4}, 256},
+                                                                       {Gemm{q4_k}, 256},
+                                                                       {experts, 1},
+                                                                       {experts, 512}}) {
+    int products = 0;
+    const ops::Plan plan = ops::plan(op, target(), {.max_rows = rows});
+    for (const ops::Program& stage : plan.classes.back().stages) {
+      if (stage.schedule.find("tiles=") == std::string::npos) continue;
+      SCOPED_TRACE(stage.name + " " + stage.schedule);
+      ++products;
+      const runtime::Code code = *runtime::compile(stage, target()).code;
+      EXPECT_EQ(metadata(code, ".private_segment_fixed_size"), 0);
+      test::write_file(folder / "code", {reinterpret_cast<const char*>(code.data()), code.size()});
+      const std::string listing =
+          test::run_process({KILN_OBJDUMP, "-d", "code"}, folder.path()).out;
+      EXPECT_NE(listing.find(instruction), std::string::npos);
+    }
+    EXPECT_GT(products, 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, AmdMatrices,
+                         testing::Values("hip:gfx942", "hip:gfx1100", "hip:gfx1201"),
+                         test::spec_name);
 
 class AnyGpu : public WithCompiler {};
 

@@ -81,9 +81,11 @@ SizeClass gathering_class(const Gemm& op, const WeightLayout& layout, int rows,
   const GemmShape shape{Family::TensorCore, layout, rows};
   GemmStage staging = staging_stage(op, shape, Arrangement::Rows, rows, target);
   // With overlap, its blocks would all crowd onto the few multiprocessors that have room first.
-  staging.dynamic_bytes =
-      static_cast<int>(std::min(target.gpu().shared_memory_per_multiprocessor / 4,
-                                target.gpu().shared_memory_per_block_opt_in));
+  if (target.has(feature::kDependentLaunch)) {
+    staging.dynamic_bytes =
+        static_cast<int>(std::min(target.gpu().shared_memory_per_multiprocessor / 4,
+                                  target.gpu().shared_memory_per_block_opt_in));
+  }
   Gemv plain = op;
   plain.weights.format.ordered = plain.x_residual = plain.rms_norm = plain.x_scale = false;
   const StageSignature signature = stage_signature(op, {.writes_y = true, .reads = staging.writes});
@@ -110,7 +112,7 @@ Plan plan_gemm(const Gemm& op, const GemvFamily& gemv, const Target& target) {
   if (gemm) plan.keep_classes(gemm->gemv_rows);
   for (SizeClass& each : plan.classes) {
     each.borrowed_from = Gemv(op);
-    if (gemm && op.weights.format.ordered && gemv.family == Family::TensorCore)
+    if (gemm && op.weights.format.ordered && gemv.layout.order == CodeOrder::Fragments)
       each = gathering_class(op, gemv.layout, each.size_class, target);
   }
   if (!gemm) return plan;

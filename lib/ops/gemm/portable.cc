@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "lib/ir/instructions.h"
 #include "lib/ops/gemm/tiles.h"
 
 namespace kiln::ops {
@@ -67,8 +68,8 @@ void write_portable_gemm(const GemmBlock& block) {
   }
 }
 
-ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDemand& demand,
-                             const Target& target) {
+ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmStage& multiplying,
+                             const GemmDemand& demand, const Target& target) {
   using S = GemmShape;
   constexpr int kMostSplits = 32;
   const GpuLimits& gpu = target.gpu();
@@ -86,17 +87,32 @@ ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmDeman
       [=](const S& s) {
         return gemm_programs(
             op, s, staging_stage(op, s, Arrangement::Rows, demand.padded_rows(s.rows), target),
-            {.write = write_portable_gemm}, demand, target);
+            multiplying, demand, target);
       });
 }
 
 }  // namespace
 
-GemmFamily portable_gemm(const Gemv& op, const WeightLayout& layout, const Target& target) {
-  const int teams = std::min(128, target.gpu().max_threads_per_block) / layout.holders();
-  const GemmShape common{Family::Portable, layout, /*rows=*/16, layout.step, /*tiles=*/4, teams};
+GemmFamily portable_gemm(const Gemv& op, const GemvFamily& gemv, const Target& target) {
+  const int threads = target.gpu().max_threads_per_block;
+  GemmShape common{
+      .family = gemv.family, .layout = gemv.layout, .rows = 16, .tiles = 4, .can_write_y = false};
+  GemmStage multiplying{.write = write_portable_gemm};
+  common.teams = std::min(128, threads) / common.team;
+  if (gemv.family == Family::TensorCore) {
+    const MatrixRef matrix = *wave_instruction(target);
+    multiplying.write = [=](const GemmBlock& block) { write_wave_gemm(block, matrix); };
+    common.team = instruction_of(matrix).threads;
+    common.teams = std::clamp(threads / common.team, 1, 4);
+    common.rows = 32;
+    common.slab = 2 * gemv.layout.step;
+    common.tiles = 2;
+  }
   return {8, {32, 256}, {common.rows}, [=](const GemmDemand& demand) {
-            return portable_space(op, common, demand, target);
+            GemmShape shape = common;
+            // Only a wave of 64 has the registers for more rows.
+            if (shape.team == 64 && !demand.rows && demand.size_class > shape.rows) shape.rows *= 2;
+            return portable_space(op, shape, multiplying, demand, target);
           }};
 }
 

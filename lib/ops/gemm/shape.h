@@ -35,13 +35,17 @@ struct GemmShape {
   int neighbours =
       1;  ///< The blocks of rows that run side by side, and share weights in the cache.
 
-  int threads() const { return family == Family::CpuVector ? 1 : teams * layout.holders(); }
+  int team =
+      layout.holders();     ///< Its threads. If they are more than hold a tile, some hold it again.
+  bool can_write_y = true;  ///< The kernel that multiplies.
+
+  int threads() const { return family == Family::CpuVector ? 1 : teams * team; }
   int channels() const { return teams * tiles * layout.tile_channels; }
   /// Along N.
   std::int64_t blocks() const { return ceil_div(layout.type.n, channels()); }
   std::int64_t slabs() const { return ceil_div(layout.type.k, slab); }
   /// Whether the kernel that multiplies also writes y.
-  bool is_final() const { return family != Family::Portable && splits == 1; }
+  bool is_final() const { return can_write_y && splits == 1; }
 
   // The arrays between the kernels have `rows` rows for each block of rows.
 
@@ -113,7 +117,8 @@ struct GemmFamily {
 std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv, const Target& target);
 std::optional<GemmFamily> tensor_core_gemm(const Gemv& op, const WeightLayout& layout,
                                            const Target& target);
-GemmFamily portable_gemm(const Gemv& op, const WeightLayout& layout, const Target& target);
+/// With a `wave_instruction`, it is the tensor-core family.
+GemmFamily portable_gemm(const Gemv& op, const GemvFamily& gemv, const Target& target);
 GemmFamily cpu_gemm(const Gemv& op, const WeightLayout& layout, const Target& target);
 
 /// The programs of a schedule. `multiplying` needs only what is its own: its text, its resources

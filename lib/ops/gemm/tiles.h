@@ -39,12 +39,15 @@ class TeamTiles {
   const GemmBlock& block_;
   const GemmShape& shape_ = block_.shape;
   TileReader reader_{block_};
-  ir::Value team_ = block_.b.thread_index() / shape_.layout.holders();
+  ir::Value team_ = block_.b.thread_index() / shape_.team;
   ir::Value split_ = block_.index / shape_.blocks();
   ir::Value first_slab_ = split_ * shape_.slabs() / shape_.splits;
   ir::Value turns_ = (split_ + 1) * shape_.slabs() / shape_.splits - first_slab_;
   std::vector<TileReader::Tile> tiles_ = open_tiles();
   HeldWeights next_{block_.b, fetch(0)};
 };
+
+/// The kernel that multiplies, with a `wave_instruction`.
+void write_wave_gemm(const GemmBlock& block, ir::MatrixRef instruction);
 
 }  // namespace kiln::ops

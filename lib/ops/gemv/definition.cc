@@ -1,5 +1,6 @@
 #include "lib/ops/definition.h"
 
+#include "lib/ir/instructions.h"
 #include "lib/ops/gemv/block.h"
 #include "lib/ops/gemv/cpu/schedule.h"
 #include "lib/ops/gemv/portable/schedule.h"
@@ -80,7 +81,8 @@ std::vector<Strategy> gemv_strategies(const Gemv& op, const Target& target) {
 
 std::vector<GemvFamily> gemv_families(const Gemv& op, const Target& target) {
   if (target.is_cpu()) return {cpu_family(op, target)};
-  return {tensor_core_family(op, target), portable_family(op, target)};
+  const auto tensor_cores = ir::wave_instruction(target) ? wave_matrix_family : tensor_core_family;
+  return {tensor_cores(op, target), portable_family(op, target)};
 }
 
 Plan plan_gemv(const Gemv& op, const GemvFamily& family) {

@@ -109,6 +109,13 @@ BlockShape smallest_gpu_shape(const Gemv& op, Family family, CodeOrder order, in
       .table_bytes = is_looked_up(op.weights.format) ? int{sizeof(ir::Table)} : 0};
 }
 
+std::string_view why_not_in_halves(const Gemv& op) {
+  if (op.dtype == DType::F32) return "it would have to round an x of f32";
+  if (code_of(op.weights.format).dense.value_or(op.dtype) != op.dtype)
+    return "it would have to round the weights to the dtype of x";
+  return "";
+}
+
 BlockShape split_for(BlockShape shape, const GpuLimits& gpu) {
   shape.layout.band = shape.splits = choose_splits(shape, gpu);
   shape.warp = shape.threads() % gpu.warp_size == 0 ? gpu.warp_size : 1;

@@ -100,6 +100,8 @@ WeightLayout layout_of(const Gemv& op, CodeOrder order, int tile_channels, int s
 
 /// The least shape in which each thread of a team loads 16 bytes, `loads` times in a step.
 BlockShape smallest_gpu_shape(const Gemv& op, Family family, CodeOrder order, int team, int loads);
+/// Empty if the operands of a matrix instruction can have the dtype of x.
+std::string_view why_not_in_halves(const Gemv& op);
 inline constexpr std::string_view kBlocksTooSmall =
     "a block has too few threads or too little shared memory";
 

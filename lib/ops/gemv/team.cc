@@ -90,11 +90,10 @@ void Team::walk(const Prologue& prologue, const StepWork& work) const {
   }
   for (std::int64_t turn = rounds * depth; turn < turns; ++turn) {
     const auto take = [&] {
-      take_turn(ring_[turn % depth], step_at(turn),
-                turn == turns - 1 && layout.type.k % layout.step != 0,
+      take_turn(ring_[turn % depth], step_at(turn), turn == turns - 1 && is_clipped(),
                 turn + depth < turns ? std::optional(step_to_fetch(turn + depth)) : std::nullopt);
     };
-    if (turn < whole_turns) {
+    if (turn < whole_turns || pipeline_.in_lockstep) {
       take();
     } else {
       b.when(step_at(turn).index() < layout.steps(), take);
@@ -105,15 +104,22 @@ void Team::walk(const Prologue& prologue, const StepWork& work) const {
 void Team::walk_plainly(const Prologue& prologue, const StepWork& work, Value tile) const {
   for_each_step([&](Value step, XAccess access) {
     const std::vector<Value> x = fetch_x(prologue, work, step, access);
+    if (pipeline_.in_lockstep) step = min(step, block_.layout.steps() - 1);
     work.multiply(0, reader_.fetch({block_.tile_index(tile)}, block_.layout.place_step(step)), x);
   });
 }
 
 void Team::for_each_step(const std::function<void(Value, XAccess)>& body) const {
-  const WeightLayout& layout = block_.shape.layout;
-  const XAccess by_element{.aligned = false, .clipped = layout.type.k % layout.step != 0};
-  block_.b.loop(split_, layout.steps(), {.step = block_.shape.splits},
-                [&](Value step) { body(step, by_element); });
+  const BlockShape& shape = block_.shape;
+  const std::int64_t end =
+      pipeline_.in_lockstep ? shape.turns() * shape.splits : shape.layout.steps();
+  block_.b.loop(split_, end, {.step = shape.splits},
+                [&](Value step) { body(step, {.aligned = false, .clipped = is_clipped()}); });
+}
+
+bool Team::is_clipped() const {
+  const int together = pipeline_.in_lockstep ? block_.shape.splits : 1;
+  return block_.layout.type.k % (block_.layout.step * together) != 0;
 }
 
 // A turn is a band of the layout.

@@ -32,6 +32,9 @@ struct Pipeline {
   /// It prepares the next step's x while that step's weights are in flight. This needs a depth of
   /// 1, and K to be whole turns.
   bool x_ahead = false;
+  /// Several teams multiply together, so one with no step in the last turn takes it too, with an x
+  /// of 0.
+  bool in_lockstep = false;
 };
 
 /// A GPU thread's place in its team, and the team's walk along K.
@@ -61,6 +64,8 @@ class Team {
   void for_each_step(const std::function<void(ir::Value step, XAccess)>& body) const;
 
  private:
+  /// Whether the last turn reaches past K.
+  bool is_clipped() const;
   Step step_at(const ir::Operand& turn) const;
   Step step_to_fetch(std::int64_t turn) const;
   std::vector<TileWeights> fetch(const Step& step) const { return reader_.fetch(tiles_, step); }

@@ -23,19 +23,25 @@ TEST(OpTable, PurityAgreesWithWhatAnOperationTouches) {
   EXPECT_TRUE(names.contains("store"));
 }
 
-TEST(MatrixTable, EachElementIsInOneLaneOfOneThread) {
+TEST(MatrixTable, EachElementIsInOneLaneOfEachCopy) {
   for (const MatrixInstruction& matrix : kMatrixInstructions) {
-    const auto expect_covered = [&](MatrixInstruction::Place place, int rows, int columns) {
-      std::set<std::pair<int, int>> seen;
-      for (int i = 0; i < rows * columns; ++i) {
-        const auto [row, column] = place(i % matrix.threads, i / matrix.threads);
-        if (row < rows && column < columns) seen.emplace(row, column);
+    const auto expect_covered = [&](MatrixInstruction::Place place, int rows, int columns,
+                                    int copies) {
+      if (place == nullptr) return;
+      const int threads = matrix.threads / copies;
+      for (int copy = 0; copy < copies; ++copy) {
+        std::set<std::pair<int, int>> seen;
+        for (int i = 0; i < rows * columns; ++i) {
+          const auto [row, column] = place(copy * threads + i % threads, i / threads);
+          if (row < rows && column < columns) seen.emplace(row, column);
+        }
+        EXPECT_EQ(seen.size(), rows * columns)
+            << matrix.feature << " " << matrix.m << " x " << matrix.n;
       }
-      EXPECT_EQ(seen.size(), rows * columns) << matrix.m << " x " << matrix.n;
     };
-    expect_covered(matrix.a, matrix.m, matrix.k);
-    if (matrix.b != nullptr) expect_covered(matrix.b, matrix.k, matrix.n);
-    expect_covered(matrix.c, matrix.m, matrix.n);
+    expect_covered(matrix.a, matrix.m, matrix.k, matrix.copies);
+    expect_covered(matrix.b, matrix.k, matrix.n, matrix.copies);
+    expect_covered(matrix.c, matrix.m, matrix.n, 1);
   }
 }
 

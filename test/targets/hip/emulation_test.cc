@@ -80,7 +80,8 @@ class HipSource : public testing::TestWithParam<std::string> {
 
   static void expect_to_pass(const std::vector<conformance::Case>& cases) {
     for (const conformance::Case& test : cases) {
-      EXPECT_EQ(conformance::run(device(), test).front().failure, "") << test.name;
+      for (const conformance::Result& result : conformance::run(device(), test))
+        EXPECT_EQ(result.failure, "") << test.name;
     }
   }
 };
@@ -98,6 +99,16 @@ TEST_P(HipSource, ABarrierThatSomeThreadsMissIsNoticed) {
               ThrowsError(ErrorCode::Device, "63 threads wait"));
 }
 
+using HipSourceOfMatrices = HipSource;
+
+TEST_P(HipSourceOfMatrices, PassesProductsInBothDtypes) { expect_to_pass(matrix_cases()); }
+
+TEST_P(HipSourceOfMatrices, DISABLED_PassesAllCases) {
+  expect_to_pass(conformance::cases("*gem*16/*"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Waves, HipSourceOfMatrices, testing::Values("hip:gfx942", "hip:gfx1201"),
+                         spec_name);
 INSTANTIATE_TEST_SUITE_P(Waves, HipSource, testing::Values("hip:gfx90a", "hip:gfx1100"), spec_name);
 
 }  // namespace

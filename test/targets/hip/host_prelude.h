@@ -37,6 +37,57 @@ inline bool __any(bool condition) {
   return condition;
 }
 
+// The threads that hold an element, and their lanes, as AMD's Matrix Instruction Calculator has
+// them.
+struct Mfma {
+  static int part_of(int k) { return k / 4; }
+  static int lane_of(int k) { return k % 4; }
+  static int row_of(int part, int lane) { return 4 * part + lane; }
+};
+struct Gfx11 {
+  static int part_of(int /*k*/) { return threadIdx.x / 16 % 2; }
+  static int lane_of(int k) { return k; }
+  static int row_of(int part, int lane) { return 2 * lane + part; }
+};
+struct Gfx12 {
+  static int part_of(int k) { return k / 4 % 2; }
+  static int lane_of(int k) { return k / 8 * 4 + k % 4; }
+  static int row_of(int part, int lane) { return 8 * part + lane; }
+};
+
+inline float widened(_Float16 half) { return half; }
+inline float widened(short half) { return __builtin_bit_cast(float, (unsigned)half << 16); }
+
+template <typename Layout, typename Halves, typename Sums>
+Sums multiply_matrices(Halves a, Halves b, Sums c) {
+  static float all[2][1024][16];
+  const unsigned own = threadIdx.x % current->wave_size;
+  const unsigned first = threadIdx.x - own;
+  for (unsigned lane = 0; lane < sizeof a / 2; ++lane) {
+    all[0][threadIdx.x][lane] = widened(a[lane]);
+    all[1][threadIdx.x][lane] = widened(b[lane]);
+  }
+  current->exchange(0);
+  for (unsigned lane = 0; lane < sizeof c / 4; ++lane) {
+    double sum = c[lane];
+    for (int k = 0; k < 16; ++k) {
+      const unsigned part = first + 16 * Layout::part_of(k);
+      sum += (double)all[0][part + Layout::row_of(own / 16, lane)][Layout::lane_of(k)] *
+             all[1][part + own % 16][Layout::lane_of(k)];
+    }
+    c[lane] = sum;
+  }
+  current->exchange(0);
+  return c;
+}
+
+#define __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, ...) multiply_matrices<Mfma>(a, b, c)
+#define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, ...) multiply_matrices<Mfma>(a, b, c)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 multiply_matrices<Gfx11>
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 multiply_matrices<Gfx11>
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12 multiply_matrices<Gfx12>
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12 multiply_matrices<Gfx12>
+
 template <typename T>
 T take_argument(const unsigned long long*& next) {
   T value;

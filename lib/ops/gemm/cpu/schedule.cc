@@ -43,7 +43,7 @@ int choose_slab(const PanelSchedule& s) {
   const int unit = std::max(s.layout.step, 32);
   const int fitting = kPanelBytes / (4 * s.stretch_words() * s.width()) * rounded_stretch(s.layout);
   const std::int64_t units = ceil_div(s.layout.type.k, unit);
-  const int most = std::clamp(fitting, unit, s.matrix == kByteTiles ? 64 : 256);
+  const int most = std::max(std::min(fitting, s.matrix == kByteTiles ? 64 : 256), unit);
   return unit * static_cast<int>(ceil_div(units, ceil_div(units, most / unit)));
 }
 

@@ -38,32 +38,24 @@ std::vector<Value> sum_run(const PortableSchedule& schedule, const TileWeights& 
   return sums;
 }
 
-}  // namespace
-
-void write_portable(const GemvBlock& block, const PortableSchedule& schedule) {
-  Builder& b = block.b;
-  const Team team(block, {.depth = schedule.depth});
-  const Epilogue epilogue(block);
-  const Prologue prologue(block);
-  const RowSquares norm(block, prologue);
+StepWork scalar_work(const GemvBlock& block, const PortableSchedule& schedule,
+                     std::span<const Var> totals) {
   const WeightLayout& layout = schedule.layout;
   const int rows = schedule.rows;
   const int span = 16 / Type(block.x.element).bytes();
-
-  const std::vector<Var> totals = block.accumulators("total", schedule.tiles * rows, Scalar::F32);
-
   // The vectors of a step: [k / span][row].
   std::vector<XRequest> requests;
   for (int k = 0; k < layout.step; k += span) {
     for (int row = 0; row < rows; ++row)
-      requests.push_back({block.rows.at_or_last(row), b.constant(Scalar::I32, k), span});
+      requests.push_back({block.rows.at_or_last(row), block.b.constant(Scalar::I32, k), span});
   }
   const auto prepare = [](std::span<const XVector> x) {
     std::vector<Value> vectors(x.size());
     std::ranges::transform(x, vectors.begin(), &XVector::scaled);
     return vectors;
   };
-  const auto multiply = [&](int tile, const TileWeights& weights, std::span<const Value> x) {
+  const auto multiply = [=, &schedule, &layout](int tile, const TileWeights& weights,
+                                                std::span<const Value> x) {
     for (int run = 0; run < layout.step / layout.run(); ++run) {
       const std::vector<Value> sums = sum_run(schedule, weights, run, x);
       for (int row = 0; row < rows; ++row) {
@@ -72,7 +64,24 @@ void write_portable(const GemvBlock& block, const PortableSchedule& schedule) {
       }
     }
   };
-  const StepWork work{requests, prepare, multiply};
+  return {requests, prepare, multiply};
+}
+
+}  // namespace
+
+void write_portable(const GemvBlock& block, const PortableSchedule& schedule) {
+  Builder& b = block.b;
+  const Team team(block, {.depth = schedule.depth, .in_lockstep = schedule.matrix.has_value()});
+  const Epilogue epilogue(block);
+  const Prologue prologue(block);
+  const RowSquares norm(block, prologue);
+  const WeightLayout& layout = schedule.layout;
+  const int rows = schedule.rows;
+
+  const std::vector<Var> totals = block.accumulators("total", schedule.tiles * rows, Scalar::F32);
+
+  const StepWork work = schedule.matrix ? matrix_work(block, *schedule.matrix, totals)
+                                        : scalar_work(block, schedule, totals);
   const auto hand_over = [&](Value tile, std::span<const Var> sums) {
     for (int row = 0; row < rows; ++row) {
       epilogue.put_sums(team.split(), row, tile * layout.tile_channels + team.channel(),

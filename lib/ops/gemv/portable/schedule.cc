@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "lib/ir/instructions.h"
+
 namespace kiln::ops {
 namespace {
 
@@ -15,33 +17,61 @@ ScheduleSpace portable_space(const Target& target, PortableSchedule standard,
                              const GemvDemand& demand) {
   using S = PortableSchedule;
   standard.size_class = standard.rows = demand.size_class;
-  standard.depth = standard.rows == 1 ? 2 : 1;
+  const int fewest_rows = standard.matrix ? ir::instruction_of(*standard.matrix).c_lanes() : 1;
+  standard.depth = standard.rows == fewest_rows ? 2 : 1;
   return space_around<S>(
       standard, {{&S::tiles, {"tiles", {1, 2, 4}}}, {&S::depth, {"depth", {1, 2, 3, 4}}}},
       [=](const S& s) { return s.broken_rule(target); },
       [=](const S& s) { return s.depth <= s.turns() || s.depth == standard.depth; },
       [=](const S& s) {
-        return demand.make_kernel(
-            {s,
-             fmt::format("{}splits={} depth={} threads={} warp={}", s.dot_f16 ? "dot_f16 " : "",
-                         s.splits, s.depth, s.threads(), s.warp),
-             [=](const GemvBlock& block) { write_portable(block, s); }});
+        return demand.make_kernel({s,
+                                   fmt::format("{}splits={} depth={} threads={} warp={}",
+                                               s.matrix    ? "matrices "
+                                               : s.dot_f16 ? "dot_f16 "
+                                                           : "",
+                                               s.splits, s.depth, s.threads(), s.warp),
+                                   [=](const GemvBlock& block) { write_portable(block, s); }});
       });
+}
+
+GemvFamily family_of(Family family, const Gemv& op, const Target& target,
+                     std::optional<ir::MatrixRef> matrix) {
+  const BlockShape smallest =
+      smallest_gpu_shape(op, family, CodeOrder::ByChannel, /*team=*/16, /*loads=*/1);
+  if (!smallest.fits(target.gpu())) return {family, kBlocksTooSmall};
+  PortableSchedule schedule{split_for(smallest, target.gpu()),
+                            target.has(feature::kDotProductF16) && has_exact_f16_factors(op)};
+  const auto fits = [&](int rows) {
+    BlockShape taller = schedule;
+    taller.rows = rows;
+    return taller.fits(target.gpu());
+  };
+  std::vector classes = {1, 4};
+  if (matrix) {
+    const ir::MatrixInstruction& instruction = ir::instruction_of(*matrix);
+    if (schedule.threads() % instruction.threads == 0 && fits(instruction.c_lanes())) {
+      schedule.matrix = matrix;
+      classes = {instruction.c_lanes(), 2 * instruction.c_lanes()};
+    }
+  }
+  if (!fits(classes.back())) classes.pop_back();
+  return {family, "", schedule.layout, classes,
+          [=](const GemvDemand& demand) { return portable_space(target, schedule, demand); }};
 }
 
 }  // namespace
 
 GemvFamily portable_family(const Gemv& op, const Target& target) {
-  const BlockShape smallest =
-      smallest_gpu_shape(op, Family::Portable, CodeOrder::ByChannel, /*team=*/16, /*loads=*/1);
-  if (!smallest.fits(target.gpu())) return {Family::Portable, kBlocksTooSmall};
-  const PortableSchedule schedule{split_for(smallest, target.gpu()),
-                                  target.has(feature::kDotProductF16) && has_exact_f16_factors(op)};
-  BlockShape taller = schedule;
-  taller.rows = 4;
-  return {Family::Portable, "", schedule.layout,
-          taller.fits(target.gpu()) ? std::vector{1, taller.rows} : std::vector{1},
-          [=](const GemvDemand& demand) { return portable_space(target, schedule, demand); }};
+  return family_of(Family::Portable, op, target, std::nullopt);
+}
+
+// x times its scale could leave the range of f16. Only a `Gemm`'s staging sees to that.
+GemvFamily wave_matrix_family(const Gemv& op, const Target& target) {
+  if (const std::string_view why_not = why_not_in_halves(op); !why_not.empty())
+    return {Family::TensorCore, why_not};
+  const bool may_overflow = op.x_scale && op.dtype == DType::F16;
+  return family_of(Family::TensorCore, op, target,
+                   may_overflow ? std::nullopt : ir::wave_instruction(target));
 }
 
 }  // namespace kiln::ops

@@ -148,9 +148,7 @@ ScheduleSpace tensor_core_space(const Gemv& op, const Target& target, const Gemv
 std::string_view why_no_tensor_cores(const Gemv& op, const Target& target) {
   if (!target.has(feature::kMatrix16x8x16) || target.gpu().warp_size != 32)
     return "it needs the matrix instruction and warps of 32";
-  if (op.dtype == DType::F32) return "it would have to round an x of f32";
-  if (code_of(op.weights.format).dense.value_or(op.dtype) != op.dtype)
-    return "it would have to round the weights to the dtype of x";
+  if (const std::string_view why_not = why_not_in_halves(op); !why_not.empty()) return why_not;
   return smallest_matrix_shape(op).fits(target.gpu()) ? "" : kBlocksTooSmall;
 }
 
