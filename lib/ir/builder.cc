@@ -362,6 +362,11 @@ Value bitcast(Value value, Type type) {
 
 Value reinterpret(Value value, Scalar scalar) { return bitcast(value, value.type.with(scalar)); }
 
+void append_words(std::vector<Value>& words, Value packed) {
+  const Value all = bitcast(packed, storage_of(packed.type));
+  for (int i = 0; i < all.type.lanes; ++i) words.push_back(all[i]);
+}
+
 Value round_off(Value bits, int count) {
   return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
 }

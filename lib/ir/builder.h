@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "kiln/ir.h"
 
@@ -81,6 +82,8 @@ Value round_to(Value value, Scalar scalar);
 Value round_pair(Value first, Value second, Scalar half);
 /// A bitcast of each lane.
 Value reinterpret(Value value, Scalar scalar);
+/// Appends each register that holds some of `packed`.
+void append_words(std::vector<Value>& words, Value packed);
 /// Drops the low `count` bits of a u32, rounding to nearest, ties to even.
 Value round_off(Value bits, int count);
 

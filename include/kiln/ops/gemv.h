@@ -43,6 +43,7 @@ struct KILN_API Gemv {
 /// A `Gemv` for any number of rows, on the same packed weights: `Gemm{gemv}`. It takes whichever
 /// kernels are faster for a launch's rows, and may need a workspace. A row's bits are the same in
 /// every run, but may depend on the size of its batch, and each weight may be rounded to `dtype`.
+/// With `int8_activations`, a CPU with AMX may round both factors to bf16 instead.
 struct KILN_API Gemm : Gemv {};
 
 template <typename Op>

@@ -274,11 +274,6 @@ class TensorCoreAttender {
     return words;
   }
 
-  static void append_words(std::vector<Value>& words, Value halves) {
-    const Value all = bitcast(halves, {Scalar::U32, halves.type.lanes / 2});
-    for (int i = 0; i < all.type.lanes; ++i) words.push_back(all[i]);
-  }
-
   Value halves_of(const std::vector<Value>& words) const {
     return bitcast(concat(words), {half_, 2 * static_cast<int>(words.size())});
   }

@@ -46,8 +46,7 @@ class WaveWriter {
     for (int batch = 0; batch < batches_; ++batch) {
       const std::vector<Value> x = load_x(matrix_.row() + batch * WaveMatrix::kPart,
                                           team_.slab_of(turn) * shape_.slab + first);
-      const Value of_x =
-          layout_.has_offsets() ? matrix_.sum(x, matrix_.ones(std::ssize(x))) : Value{};
+      const Value of_x = layout_.has_offsets() ? matrix_.sum(x, matrix_.ones(x.size())) : Value{};
       for (int tile = 0; tile < shape_.tiles; ++tile) {
         const Var& total = totals_[tile * batches_ + batch];
         total.set(add_run(total.get(), matrix_.sum(x, codes[tile]),
@@ -80,9 +79,8 @@ class WaveWriter {
     const int lanes = std::min(span_, 8);
     std::vector<Value> words;
     for (int own = 0; own < length_ / sharers_; own += lanes) {
-      WaveMatrix::append_words(
-          words, block_.parameters.array(staged.name)
-                     .load(start + (own / span_ * sharers_ * span_ + own % span_), lanes));
+      append_words(words, block_.parameters.array(staged.name)
+                              .load(start + (own / span_ * sharers_ * span_ + own % span_), lanes));
     }
     return words;
   }

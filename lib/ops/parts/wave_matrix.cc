@@ -17,13 +17,8 @@ Value WaveMatrix::code_pair(const Decoder& decoder, Value word, int pair) const 
   return bit_select(bitcast(single(0), Scalar::U32) >> 16, bitcast(single(1), Scalar::U32), 0xffff);
 }
 
-std::vector<Value> WaveMatrix::ones(int words) const {
+std::vector<Value> WaveMatrix::ones(std::size_t words) const {
   return std::vector(words, bitcast(product_.b.constant({dtype_, 2}, 1), Scalar::U32));
-}
-
-void WaveMatrix::append_words(std::vector<Value>& words, Value halves) {
-  const Value all = bitcast(halves, storage_of(halves.type));
-  for (int i = 0; i < all.type.lanes; ++i) words.push_back(all[i]);
 }
 
 Value WaveMatrix::sum(std::span<const Value> x, std::span<const Value> codes) const {

@@ -31,8 +31,7 @@ class WaveMatrix {
 
   /// The codes of one pair in `word`.
   ir::Value code_pair(const Decoder& decoder, ir::Value word, int pair) const;
-  std::vector<ir::Value> ones(int words) const;
-  static void append_words(std::vector<ir::Value>& words, ir::Value halves);
+  std::vector<ir::Value> ones(std::size_t words) const;
   /// Sums the products of all the words, an instruction's worth at a time.
   ir::Value sum(std::span<const ir::Value> x, std::span<const ir::Value> codes) const;
 

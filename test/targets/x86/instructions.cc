@@ -13,7 +13,8 @@ namespace {
 template <typename T>
 T element(const void* vector, int index = 0) {
   T value;
-  std::memcpy(&value, static_cast<const char*>(vector) + index * sizeof value, sizeof value);
+  std::memcpy(static_cast<void*>(&value), static_cast<const char*>(vector) + index * sizeof value,
+              sizeof value);
   return value;
 }
 

@@ -1,6 +1,9 @@
 // The loops over a stretch stay rolled. Unrolled, LLVM finishes one row before the next, and
 // spills.
 
+#include <algorithm>
+#include <array>
+
 #include "lib/ops/gemm/cpu/panel.h"
 
 namespace kiln::ops {
@@ -8,9 +11,11 @@ namespace {
 
 using namespace ir;
 
+// The lanes of `high` count from 4.
 Value lanes_of(Value low, Value high, std::array<int, 4> lanes) {
-  std::vector<Value> picked;
-  for (const int lane : lanes) picked.push_back(lane < 4 ? low[lane] : high[lane - 4]);
+  std::array<Value, 4> picked;
+  std::ranges::transform(lanes, picked.begin(),
+                         [&](int i) { return i < 4 ? low[i] : high[i - 4]; });
   return concat(picked);
 }
 
@@ -63,9 +68,11 @@ class IntegerPanel final : public Panel {
     for (int i = 0; i < std::ssize(products); ++i) {
       const Value own = part.stretch * s_.width() + channel_of(part, i);
       Value sum = IntegerDots::to_float(products[i]) * scales_.load(own, lanes_);
-      if (offsets_) sum = fma(offsets_->load(own, lanes_), scalar(part, i, kRoundedSum), sum);
+      if (offsets_)
+        sum = fma(offsets_->load(own, lanes_), scalar(part, i, RoundedScalar::Sum), sum);
       const Value index = first + row_of(part, i) * s_.width() + channel_of(part, i);
-      sums_.store(index, fma(sum, scalar(part, i, kRoundedScale), sums_.load(index, lanes_)));
+      sums_.store(index,
+                  fma(sum, scalar(part, i, RoundedScalar::Scale), sums_.load(index, lanes_)));
     }
   }
 
@@ -134,7 +141,7 @@ class IntegerPanel final : public Panel {
 
   Value share_of_zero(const Part& part, int sum) const {
     const Value own = part.stretch * s_.width() + channel_of(part, sum);
-    return dots_.share_of_zero(reinterpret(scalar(part, sum, kRoundedMinusSum), Scalar::U32),
+    return dots_.share_of_zero(reinterpret(scalar(part, sum, RoundedScalar::MinusSum), Scalar::U32),
                                zeros_ ? std::optional(zeros_->load(own, lanes_)) : std::nullopt);
   }
 
@@ -149,7 +156,7 @@ class IntegerPanel final : public Panel {
 
   Value scalar(const Part& part, int sum, RoundedScalar which) const {
     return staged_.load(part.x +
-                        (row_of(part, sum) * s_.record() + place_of(s_, part.stretch, which)));
+                        (row_of(part, sum) * s_.record() + s_.place_of(part.stretch, which)));
   }
 
   std::optional<Array> array_if(bool needed, const std::string& name, Scalar element,

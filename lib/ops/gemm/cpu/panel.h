@@ -62,11 +62,4 @@ class Panel {
 std::unique_ptr<Panel> float_panel(const GemmBlock& block, const PanelSchedule& schedule);
 std::unique_ptr<Panel> integer_panel(const GemmBlock& block, const PanelSchedule& schedule);
 
-/// In a record, all the words of q come first, and then these for each stretch.
-enum RoundedScalar { kRoundedScale, kRoundedMinusSum, kRoundedSum, kRoundedScalars };
-
-inline ir::Value place_of(const PanelSchedule& s, ir::Value stretch, RoundedScalar scalar) {
-  return stretch * int{kRoundedScalars} + (s.stretches() * s.stretch_words() + scalar);
-}
-
 }  // namespace kiln::ops

@@ -4,13 +4,12 @@
 
 #include <fmt/core.h>
 
-#include "lib/ops/gemm/cpu/panel.h"
-
 namespace kiln::ops {
 namespace {
 
 using namespace ir;
 
+constexpr int kRoundedScalars = static_cast<int>(RoundedScalar::Count);
 // Both stay in the nearest cache.
 constexpr int kPanelBytes = 16 << 10;
 constexpr int kSumsBytes = 16 << 10;
@@ -102,6 +101,10 @@ int PanelSchedule::stretch_words() const {
 int PanelSchedule::record() const {
   return static_cast<int>(
       round_up(stretches() * (stretch_words() + (dots ? kRoundedScalars : 0)), 16) | 16);
+}
+
+Value PanelSchedule::place_of(Value stretch, RoundedScalar scalar) const {
+  return stretch * kRoundedScalars + (stretches() * stretch_words() + static_cast<int>(scalar));
 }
 
 GemmFamily cpu_gemm(const Gemv& op, const WeightLayout& layout, const Target& target) {

@@ -8,6 +8,9 @@
 
 namespace kiln::ops {
 
+/// What a stretch of x has beside q, as in `IntegerDots::Rounded`.
+enum class RoundedScalar { Scale, MinusSum, Sum, Count };
+
 /// A panel is `tiles` tiles of one slab. A block takes `teams` such strips of channels, one after
 /// the other. x is staged as `[slab][row][record]`, in words.
 struct PanelSchedule : GemmShape {
@@ -26,6 +29,8 @@ struct PanelSchedule : GemmShape {
   /// That a stretch of one row, or of one channel, takes.
   int stretch_words() const;
   int record() const;
+  /// In a record, these follow all the words of q.
+  ir::Value place_of(ir::Value stretch, RoundedScalar scalar) const;
   WorkArray records() const { return {"staged", DType::F32, slabs() * record()}; }
 };
 

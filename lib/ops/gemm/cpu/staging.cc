@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "lib/ops/gemm/cpu/panel.h"
+#include "lib/ops/gemm/cpu/schedule.h"
 #include "lib/ops/parts/x_reader.h"
 
 namespace kiln::ops {
@@ -68,9 +68,9 @@ class RecordWriter {
     if (!s_.dots) return put(first_word, s_.matrix ? convert(x, Scalar::BF16) : x);
     const IntegerDots::Rounded rounded = s_.dots->round(x);
     put(first_word, rounded.q);
-    put(place_of(s_, stretch, kRoundedScale), rounded.scale);
-    put(place_of(s_, stretch, kRoundedMinusSum), rounded.minus_sum);
-    put(place_of(s_, stretch, kRoundedSum), rounded.sum);
+    put(s_.place_of(stretch, RoundedScalar::Scale), rounded.scale);
+    put(s_.place_of(stretch, RoundedScalar::MinusSum), rounded.minus_sum);
+    put(s_.place_of(stretch, RoundedScalar::Sum), rounded.sum);
   }
 
   const GemmBlock& block_;

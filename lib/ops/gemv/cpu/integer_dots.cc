@@ -58,7 +58,7 @@ int IntegerDots::narrow_words() const {
     const auto [least, most] = std::ranges::minmax(table_->entries);
     largest = std::max(most - least, 1);
   }
-  return std::min<int>(std::bit_floor(32767U / (2 * kLargestByte * largest)), words());
+  return std::min(static_cast<int>(std::bit_floor(32767U / (2 * kLargestByte * largest))), words());
 }
 
 IntegerDots::Rounded IntegerDots::round(Value x) const {

@@ -48,8 +48,7 @@ StepWork matrix_work(const GemvBlock& block, MatrixRef instruction, std::span<co
   // The words are `[batch][run][word]`. With offsets, the sum of each run follows.
   const auto prepare = [=, &block](std::span<const XVector> vectors) {
     std::vector<Value> words;
-    for (const XVector& x : vectors)
-      WaveMatrix::append_words(words, convert(x.scaled(), block.x.element));
+    for (const XVector& x : vectors) append_words(words, convert(x.scaled(), block.x.element));
     for (Value& word : words) word = select(is_own, word, 0);
     words = shared_out(matrix, words);
     for (int i = 0; i < batches * runs && block.layout.has_offsets(); ++i)
