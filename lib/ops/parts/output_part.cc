@@ -46,10 +46,8 @@ void write_y(const Product& product, const OutputPart& part, const LoadSums& loa
 
   const auto write_columns = [&](Value channel, Value column, bool whole) {
     // All of these rows are computed before any is stored, so that their latencies overlap.
-    const int at_once = std::clamp(part.rows / down, 1,
-                                   !whole || on_cpu        ? 1
-                                   : product.op.activation ? 2
-                                                           : 8);
+    const int most = product.op.activation ? 2 : 8;
+    const int at_once = whole && !on_cpu ? std::clamp(part.rows / down, 1, most) : 1;
     const Outputs outputs(product, column, lanes, whole);
     b.loop(part.first_place + b.thread_index() / across, end, {.step = at_once * down},
            [&](Value first) {

@@ -67,8 +67,9 @@ std::pair<bool, std::int64_t> rank(const Gemv& op, const TensorCoreSchedule& sha
 // `smallest` has one batch of one tile, and fits.
 TensorCoreSchedule shape_blocks(const Gemv& op, const TensorCoreSchedule& smallest,
                                 const GpuLimits& gpu) {
-  // A product with a residual tends to follow attention, which leaves the memory idle.
-  const int many_turns = op.residual ? 4 : 8;
+  // A product with a residual tends to follow attention, which leaves the memory idle. Scaled codes
+  // need their registers even so.
+  const int many_turns = op.residual && !smallest.layout.scales_codes() ? 4 : 8;
   const std::vector<TensorCoreSchedule> shapes = shapes_that_fit(op, smallest, gpu);
   TensorCoreSchedule best =
       shapes.empty() ? smallest
