@@ -53,7 +53,8 @@ using WaveMatrices = test::OnDevice;
 
 TEST_P(WaveMatrices, PassTheirCasesAndKeepTheBitsOfARow) {
   std::vector<Case> all = test::matrix_cases();
-  for (const char* glob : {"gemv/int4_g128/f16/*_invariance", "experts/int4_g128/f16/m24_*gemm*"})
+  for (const char* glob : {"gemv/int4_g128/f16/*_invariance", "experts/int4_g128/f16/m24_*gemm*",
+                           "experts/int4_g128_ordered/bf16/m6_e3_*"})
     all.push_back(cases(glob).at(0));
   for (const Case& test : all) {
     const Result result = run(device(), test).front();

@@ -1,5 +1,7 @@
 #include "lib/ops/gemv/portable/schedule.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "lib/ir/instructions.h"
@@ -16,8 +18,9 @@ bool has_exact_f16_factors(const Gemv& op) {
 ScheduleSpace portable_space(const Target& target, PortableSchedule standard,
                              const GemvDemand& demand) {
   using S = PortableSchedule;
-  standard.size_class = standard.rows = demand.size_class;
   const int fewest_rows = standard.matrix ? ir::instruction_of(*standard.matrix).c_lanes() : 1;
+  // A mixture gives all its products the classes of the first, which may have no matrices.
+  standard.size_class = standard.rows = std::max(demand.size_class, fewest_rows);
   standard.depth = standard.rows == fewest_rows ? 2 : 1;
   return space_around<S>(
       standard, {{&S::tiles, {"tiles", {1, 2, 4}}}, {&S::depth, {"depth", {1, 2, 3, 4}}}},
