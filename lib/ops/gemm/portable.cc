@@ -50,8 +50,8 @@ void write_portable_gemm(const GemmBlock& block) {
   Builder& b = block.b;
   const GemmShape& shape = block.shape;
   const TeamTiles team(block);
-  std::vector<Var> totals(shape.tiles * shape.rows);
-  for (Var& total : totals) total = b.variable("total", b.constant(Scalar::F32, 0));
+  const std::vector<Var> totals =
+      block.accumulators("total", shape.tiles * shape.rows, Scalar::F32);
   block.rows.await();
   team.walk([&](Value turn, std::span<const TileWeights> tiles) {
     for (int run = 0; run < shape.layout.step / shape.layout.run(); ++run) {

@@ -12,10 +12,7 @@ using namespace ir;
 class WaveWriter {
  public:
   WaveWriter(const GemmBlock& block, MatrixRef instruction)
-      : block_(block), matrix_(block, instruction) {
-    for (Var& total : totals_)
-      total = b_.variable("total", b_.constant({Scalar::F32, matrix_.instruction().c_lanes()}, 0));
-  }
+      : block_(block), matrix_(block, instruction) {}
 
   void write() const {
     block_.rows.await();
@@ -87,7 +84,6 @@ class WaveWriter {
 
   const GemmBlock& block_;
   WaveMatrix matrix_;
-  Builder& b_ = block_.b;
   const GemmShape& shape_ = block_.shape;
   const WeightLayout& layout_ = block_.layout;
   TeamTiles team_{block_};
@@ -97,7 +93,9 @@ class WaveWriter {
   int span_ = std::max(matrix_.instruction().a_lanes(), std::min(layout_.run() / sharers_, 8));
   // The inputs that have one scale.
   int length_ = layout_.type.format.group % shape_.slab == 0 ? shape_.slab : layout_.run();
-  std::vector<Var> totals_ = std::vector<Var>(shape_.tiles * batches_);  // [tile][batch]
+  Type sum_type_{Scalar::F32, matrix_.instruction().c_lanes()};
+  // [tile][batch]
+  std::vector<Var> totals_ = block_.accumulators("total", batches_* shape_.tiles, sum_type_);
 };
 
 }  // namespace

@@ -28,23 +28,6 @@ Value GemvBlock::tile_index(const Operand& tile) const {
   return convert(first_tile + tile, Scalar::I64);
 }
 
-Value GemvBlock::load_codes(const Operand& tile, const Step& step, const Operand& word,
-                            int words) const {
-  return weights.codes().load_streaming(shape.layout.first_word(tile_index(tile), step) + word,
-                                        words);
-}
-
-Scaling GemvBlock::load_scaling(const Operand& tile, const Operand& group, const Operand& channel,
-                                int channels, bool with_super_group) const {
-  return weights.load_scaling(tile_index(tile), group, channel, channels, with_super_group);
-}
-
-std::vector<Var> GemvBlock::accumulators(const std::string& name, int count, Type type) const {
-  std::vector<Var> variables(count);
-  for (Var& variable : variables) variable = b.variable(name, b.constant(type, 0));
-  return variables;
-}
-
 Array GemvBlock::common_array(const std::string& name, std::int64_t size, bool dynamic) const {
   if (dynamic) return b.dynamic_array(name, Scalar::F32, size);
   if (shape.family == Family::CpuVector) return b.private_array(name, Scalar::F32, size);

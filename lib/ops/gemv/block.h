@@ -1,8 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "kiln/ops.h"
 
@@ -22,13 +20,6 @@ struct GemvBlock : Product {
 
   /// The index of one of the block's tiles among all, as an i64.
   ir::Value tile_index(const ir::Operand& tile) const;
-  ir::Value load_codes(const ir::Operand& tile, const Step& step, const ir::Operand& word,
-                       int words) const;
-  Scaling load_scaling(const ir::Operand& tile, const ir::Operand& group,
-                       const ir::Operand& channel, int channels,
-                       bool with_super_group = true) const;
-  /// `count` variables, set to 0.
-  std::vector<ir::Var> accumulators(const std::string& name, int count, ir::Type type) const;
   /// An f32 array that all threads of the block see.
   ir::Array common_array(const std::string& name, std::int64_t size, bool dynamic = false) const;
 

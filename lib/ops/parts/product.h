@@ -3,6 +3,7 @@
 // What every kernel that multiplies x by packed weights starts from.
 
 #include <string>
+#include <vector>
 
 #include "kiln/ops.h"
 #include "kiln/schedule.h"
@@ -65,6 +66,13 @@ struct Product {
   const Parameters& parameters;
   const BlockRows& rows;
   PackedWeights weights{parameters, layout};
+
+  /// `count` variables, set to 0.
+  std::vector<ir::Var> accumulators(const std::string& name, int count, ir::Type type) const {
+    std::vector<ir::Var> variables(count);
+    for (ir::Var& variable : variables) variable = b.variable(name, b.constant(type, 0));
+    return variables;
+  }
 };
 
 }  // namespace kiln::ops

@@ -43,7 +43,7 @@ class FloatPanel final : public Panel {
   }
 
   void multiply_patch(const Patch& patch, Value x, Value first) const {
-    const std::vector<Var> sums = accumulators(Scalar::F32);
+    const std::vector<Var> sums = patch_sums(Scalar::F32);
     b_.loop(s_.slab, [&](Value k) {
       for (int i = 0; i < std::ssize(sums); ++i) {
         const Value weights = words_.load(k * s_.width() + channel_of(patch, i), lanes_);

@@ -79,7 +79,7 @@ class IntegerPanel final : public Panel {
   // These three give `sum((code - zero) * q)`.
 
   std::vector<Value> sum_dots(const Part& part) const {
-    const std::vector<Var> wide = accumulators(Scalar::U32);
+    const std::vector<Var> wide = patch_sums(Scalar::U32);
     const int count = static_cast<int>(wide.size());
     const auto add = [&](std::span<const Var> sums, Value first_word) {
       b_.loop(dots_.narrow_words(), [&](Value own) {
@@ -94,7 +94,7 @@ class IntegerPanel final : public Panel {
     const int step = dots_.narrow_words();
     b_.loop(0, dots_.words(), {.step = step, .unroll = step == dots_.words()}, [&](Value word) {
       if (!dots_.is_narrow()) return add(wide, word);
-      const std::vector<Var> narrow = accumulators(Scalar::U32);
+      const std::vector<Var> narrow = patch_sums(Scalar::U32);
       add(narrow, word);
       for (int i = 0; i < count; ++i)
         wide[i].set(IntegerDots::widen(narrow[i].get(), wide[i].get()));
@@ -107,7 +107,7 @@ class IntegerPanel final : public Panel {
   // The sum at an even row has that row and the next for the first two channels of its tile, and
   // the sum at an odd row has them for the last two.
   std::vector<Value> sum_blocks(const Part& part) const {
-    const std::vector<Var> blocks = accumulators(Scalar::U32);
+    const std::vector<Var> blocks = patch_sums(Scalar::U32);
     const int tiles = s_.side_by_side;
     const auto bytes = [](Value words) { return bitcast(words, {Scalar::U8, 16}); };
     b_.loop(0, dots_.words(), {.step = 2}, [&](Value word) {

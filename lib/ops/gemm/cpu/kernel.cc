@@ -96,12 +96,6 @@ void Panel::for_each_patch(const std::function<void(const Patch&)>& body) const 
   });
 }
 
-std::vector<Var> Panel::accumulators(Scalar scalar) const {
-  std::vector<Var> sums(PanelSchedule::kVectorRows * s_.side_by_side);
-  for (Var& sum : sums) sum = b_.variable("sum", b_.constant({scalar, lanes_}, 0));
-  return sums;
-}
-
 TileMultiply Panel::tile_multiply(const Array& into) const {
   return {.matrix = *s_.matrix,
           .a = staged_.memory,

@@ -38,7 +38,10 @@ class Panel {
 
   void for_each_patch(const std::function<void(const Patch&)>& body) const;
   /// Variables for the sums of a patch, set to 0.
-  std::vector<ir::Var> accumulators(ir::Scalar scalar) const;
+  std::vector<ir::Var> patch_sums(ir::Scalar scalar) const {
+    return block_.accumulators("sum", PanelSchedule::kVectorRows * s_.side_by_side,
+                               {scalar, lanes_});
+  }
   ir::Value row_of(const Patch& patch, int sum) const { return patch.row + sum / s_.side_by_side; }
   ir::Value channel_of(const Patch& patch, int sum) const {
     return patch.channel + sum % s_.side_by_side * lanes_;

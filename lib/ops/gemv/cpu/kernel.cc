@@ -92,7 +92,8 @@ class CpuWriter {
       std::vector<Scaling> scalings(streams_);
       for (int stream = 0; stream < streams_; ++stream) {
         const Value tile = tile_of(pass, stream);
-        scalings[stream] = block_.load_scaling(tile, block_.weights.group_of(step, run), 0, lanes_);
+        const Value group = block_.weights.group_of(step, run);
+        scalings[stream] = block_.weights.load_scaling(block_.tile_index(tile), group, 0, lanes_);
         if (schedule_.prefetch > 0 && run == 0) prefetch(tile, place);
       }
       const auto load_words = [&](int stream, Value piece, int words, int word) {
