@@ -160,6 +160,10 @@ void ops::check_width(const Formula& formula, std::string_view name, std::int64_
           formula.name());
 }
 
+void ops::check_epsilon(float epsilon) {
+  require(epsilon >= 0, "epsilon is {}, but cannot be negative", epsilon);
+}
+
 void validate(const Operation& op) {
   Operation copy = op;
   for (const Field& field : ops::fields_of(copy)) validate_field(field);

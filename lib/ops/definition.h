@@ -88,6 +88,7 @@ std::optional<Operation> with_widened_weights(Operation op);
 
 /// Throws unless `width` values can be paired as `formula` pairs them.
 void check_width(const Formula& formula, std::string_view name, std::int64_t width);
+void check_epsilon(float epsilon);
 
 }  // namespace kiln::ops
 

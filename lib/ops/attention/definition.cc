@@ -57,7 +57,7 @@ void check(const Attention& op) {
 }
 
 void check_numbers(const AttentionArgs& a) {
-  require(a.epsilon >= 0, "epsilon is {}, but cannot be negative", a.epsilon);
+  check_epsilon(a.epsilon);
   for (const auto& [name, value] : {std::pair("cap", a.cap), std::pair("key_scale", a.key_scale),
                                     std::pair("value_scale", a.value_scale)}) {
     require(value > 0 && std::isfinite(value), "{} is {}, but must be finite and above 0", name,

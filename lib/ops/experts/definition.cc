@@ -77,9 +77,7 @@ Signature experts_signature(const Experts& op) {
   s.stride(a.residual_stride, "residual_stride", "residual");
   s.formula(a.parameters, &op.activation);
   if (op.gemm) s.add_peaks();
-  s.require_of<ExpertsArgs>([](const ExpertsArgs& args) {
-    require(args.epsilon >= 0, "epsilon is {}, but cannot be negative", args.epsilon);
-  });
+  s.require_of<ExpertsArgs>([](const ExpertsArgs& args) { check_epsilon(args.epsilon); });
   return s;
 }
 

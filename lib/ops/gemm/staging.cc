@@ -89,8 +89,7 @@ class StagingWriter {
     if (op_.rms_norm) {
       const Value squares =
           reduce_block("squares", squares_.get(), schedule_.threads, schedule_.warp, std::plus{});
-      factor = reciprocal_sqrt(fma(squares, 1 / static_cast<double>(op_.weights.k),
-                                   block_.parameters.scalar("epsilon")));
+      factor = inverse_rms(block_.parameters, squares, op_.weights.k);
     }
     if (rescales_) {
       // Takes the peak to between 2^14 and 2^15.

@@ -62,11 +62,8 @@ Signature gemv_signature(const Gemv& op) {
   s.stride(a.x_sum_stride, "x_sum_stride", "x_sum");
   s.number(a.epsilon, "epsilon", "what the norm adds to the mean square");
   s.formula(a.parameters, op.activation ? &*op.activation : nullptr);
-  if (op.rms_norm) {
-    s.require_of<GemvArgs>([](const GemvArgs& args) {
-      require(args.epsilon >= 0, "epsilon is {}, but cannot be negative", args.epsilon);
-    });
-  }
+  if (op.rms_norm)
+    s.require_of<GemvArgs>([](const GemvArgs& args) { check_epsilon(args.epsilon); });
   return s;
 }
 

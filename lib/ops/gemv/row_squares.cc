@@ -1,4 +1,3 @@
-#include "lib/ir/math.h"
 #include "lib/ops/gemv/epilogue.h"
 
 namespace kiln::ops {
@@ -29,9 +28,7 @@ Value RowSquares::factor(Value row) const {
   Value sum = squares_->load(row);
   for (int part = 1; part < parts_; ++part)
     sum = sum + squares_->load(row + part * block_.shape.rows);
-  return block_.rows.alpha(row) *
-         reciprocal_sqrt(fma(sum, 1 / static_cast<double>(block_.op.weights.k),
-                             block_.parameters.scalar("epsilon")));
+  return block_.rows.alpha(row) * inverse_rms(block_.parameters, sum, block_.op.weights.k);
 }
 
 }  // namespace kiln::ops

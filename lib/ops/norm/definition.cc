@@ -1,7 +1,6 @@
 #include "lib/ops/definition.h"
 
 #include "lib/ops/norm/schedule.h"
-#include "lib/support/error.h"
 
 namespace kiln::ops {
 namespace {
@@ -42,9 +41,7 @@ Signature norm_signature(const Norm& op) {
                      {"x_residual", "x"}});
   s.stride(a.x_residual_stride, "x_residual_stride", "x_residual");
   s.stride(a.x_sum_stride, "x_sum_stride", "x_sum");
-  s.require_of<NormArgs>([](const NormArgs& args) {
-    require(args.epsilon >= 0, "epsilon is {}, but cannot be negative", args.epsilon);
-  });
+  s.require_of<NormArgs>([](const NormArgs& args) { check_epsilon(args.epsilon); });
   return s;
 }
 

@@ -5,7 +5,7 @@
 
 #include "lib/ops/definition.h"
 #include "lib/ops/norm/schedule.h"
-#include "lib/ops/parts/parameters.h"
+#include "lib/ops/parts/x_reader.h"
 
 namespace kiln::ops {
 namespace {
@@ -47,8 +47,7 @@ class NormWriter {
     });
 
     const Value total = sum_over_team(sum_of_lanes(squares.get()));
-    const Value factor = reciprocal_sqrt(
-        fma(total, 1 / static_cast<double>(op_.cols), parameters_.scalar("epsilon")));
+    const Value factor = inverse_rms(parameters_, total, op_.cols);
     for_each_vector(held, [&](Value col, int slot) {
       const Value sum = held > 0 ? sums[slot].get() : load_sum(col, width);
       Value y = as_f32(sum) * factor;

@@ -148,4 +148,8 @@ Value XReader::sum_of_squares(Value row, int warp) const {
   return reduce_threads(reduce_lanes(sum.get(), std::plus{}), warp, std::plus{});
 }
 
+Value inverse_rms(const Parameters& parameters, Value squares, std::int64_t cols) {
+  return reciprocal_sqrt(fma(squares, 1 / static_cast<double>(cols), parameters.scalar("epsilon")));
+}
+
 }  // namespace kiln::ops

@@ -56,4 +56,7 @@ class XReader {
   const Product& product_;
 };
 
+/// The factor of an RMS norm, for a row of `cols` values whose squares add up to `squares`.
+ir::Value inverse_rms(const Parameters& parameters, ir::Value squares, std::int64_t cols);
+
 }  // namespace kiln::ops

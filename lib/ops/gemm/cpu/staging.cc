@@ -46,9 +46,7 @@ class RecordWriter {
     const WorkArray& factors = GemmShape::kRowFactors;
     block_.parameters.array(factors.name)
         .store(block_.start_in(factors) + place,
-               reciprocal_sqrt(fma(reader_.sum_of_squares(row, 1),
-                                   1 / static_cast<double>(op_.weights.k),
-                                   block_.parameters.scalar("epsilon"))));
+               inverse_rms(block_.parameters, reader_.sum_of_squares(row, 1), op_.weights.k));
     if (!op_.x_residual) return;
     const int lanes = static_cast<int>(std::gcd(op_.weights.k, length_));
     b_.loop(0, op_.weights.k, {.step = lanes}, [&](Value k) {
