@@ -119,7 +119,7 @@ SizeClass argmax_stages(const Argmax& op, const Target& target) {
 
 std::vector<Strategy> argmax_strategies(const Argmax& op, const Target& target) {
   const auto plan = [&] { return Plan{{argmax_stages(op, target)}}; };
-  return {{target.is_cpu() ? Family::CpuVector : Family::Portable, "", plan}};
+  return {{plain_family(target), "", plan}};
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ ops::Program ops::plan(const ir::Function& function, const Target& target) {
   ir::verify(kernel, target);
   return {.name = "ir " + kernel.name,
           .entry = kernel.name + kHostSuffix,
-          .family = target.is_gpu() ? Family::Portable : Family::CpuVector,
+          .family = plain_family(target),
           .schedule = fmt::format("threads={}", kernel.threads),
           .geometry = {kernel.threads},
           .build = [function] { return with_safe_names(Inside::kernel(function)); },

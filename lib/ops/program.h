@@ -62,6 +62,11 @@ struct Program {
   Tuning tuning = Tuning::None;
 };
 
+/// The family of a kernel that needs nothing special of its target.
+inline Family plain_family(const Target& target) {
+  return target.is_cpu() ? Family::CpuVector : Family::Portable;
+}
+
 /// The threads of a block that has shuffles but no barrier.
 inline int warp_or_thread(const Target& target) {
   const bool has_warps =

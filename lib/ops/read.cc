@@ -67,7 +67,7 @@ ReadProgram plan_read(const Target& target) {
   const ReadSchedule schedule = schedule_read(target);
   return {{.name = "read",
            .entry = kEntry,
-           .family = target.is_cpu() ? Family::CpuVector : Family::Portable,
+           .family = plain_family(target),
            .schedule = fmt::format("threads={} lanes={} streams={}x{}", schedule.threads,
                                    schedule.lanes, schedule.streams, schedule.stream_words),
            .geometry = {schedule.threads},

@@ -115,7 +115,7 @@ std::vector<Strategy> activation_strategies(const Activation& op, const Target& 
     }
     return plan;
   };
-  return {{target.is_cpu() ? Family::CpuVector : Family::Portable, "", plan}};
+  return {{plain_family(target), "", plan}};
 }
 
 }  // namespace

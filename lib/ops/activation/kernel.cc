@@ -4,14 +4,13 @@
 #include "lib/ops/activation/quantizer.h"
 #include "lib/ops/activation/schedule.h"
 #include "lib/ops/definition.h"
+#include "lib/ops/parts/access_sizes.h"
 #include "lib/ops/parts/parameters.h"
 
 namespace kiln::ops {
 namespace {
 
 using namespace ir;
-
-constexpr int kLineFloats = 16;
 
 class ActivationWriter {
  public:
@@ -56,7 +55,7 @@ class ActivationWriter {
 
   void store_span(const std::function<Value(Value)>& encode) const {
     for_each_vector([&](Value col, int lanes) {
-      for (int line = 0; schedule_.prefetch > 0 && line < lanes - 1; line += kLineFloats)
+      for (int line = 0; schedule_.prefetch > 0 && line < lanes - 1; line += kLineWords)
         prefetch(col + (schedule_.prefetch + line));
       y_.store(y_row_ + col, encode(compute(col, lanes)));
     });

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "lib/formula/evaluate.h"
+#include "lib/ops/parts/access_sizes.h"
 #include "lib/support/math.h"
 
 namespace kiln::ops {
@@ -35,12 +36,11 @@ int affordable_lanes(const Formula& formula) {
 // aligned. A thread computes one vector, unless a span has more than a block has threads.
 ActivationSchedule schedule_gpu(const Activation& op, const GpuLimits& gpu, int most_lanes,
                                 int usual_threads) {
-  constexpr int kVectorBytes = 16;
   constexpr int kMostThreads = 1024;
   const std::int64_t width = op.output_cols();
   const std::optional<std::int64_t> span = scaled_span(op);
-  const int widest = std::min({most_lanes, affordable_lanes(op.formula),
-                               kVectorBytes / static_cast<int>(size_of(op.x_dtype()))});
+  const int widest =
+      std::min({most_lanes, affordable_lanes(op.formula), vector_lanes(op.x_dtype())});
   const auto lanes = static_cast<int>(std::gcd(std::gcd(width, span.value_or(0)), widest));
   const auto limit = static_cast<int>(std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(
       gpu.shared_memory_per_block / std::int64_t{sizeof(float)}, 1, gpu.max_threads_per_block)));

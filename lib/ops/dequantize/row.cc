@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "lib/ops/gemv/shape.h"
+#include "lib/ops/parts/access_sizes.h"
 #include "lib/ops/parts/packed_weights.h"
 #include "lib/weights/codes/code.h"
 
@@ -59,7 +60,7 @@ Value load_weights(const PackedWeights& packed, const WeightLayout& layout, Valu
 RowWriter::RowWriter(const WeightLayout& packing, DType dtype, const Target& target)
     : layout(packing),
       threads(target.is_gpu() ? std::min(128, target.gpu().max_threads_per_block) : 1),
-      lanes(16 / static_cast<int>(size_of(dtype))) {}
+      lanes(vector_lanes(dtype)) {}
 
 std::string RowWriter::schedule() const {
   return fmt::format("tile={} step={} band={} lanes={} threads={}", layout.tile_channels,

@@ -44,7 +44,7 @@ Program elementwise_program(const std::string& entry, const StageSignature& sign
 Program activating_program(const Experts& op, const SlotTensor& gate, const SlotTensor& up,
                            const SlotTensor& hidden, bool many, const Target& target) {
   const std::int64_t cols = op.top_k * hidden.slot_cols;
-  const Family family = target.is_gpu() ? Family::Portable : Family::CpuVector;
+  const Family family = plain_family(target);
   const auto write = [=](const Parameters& p, Value token, Value col, int lanes) {
     const Value index = convert(token, Scalar::I64) * cols + col;
     const std::array inputs = {p.array(gate.name).load(index, lanes),

@@ -60,7 +60,7 @@ class StagingWriter {
   }
 
   void measure(bool aligned) const {
-    const int lanes = kVectorBytes / static_cast<int>(size_of(op_.dtype));
+    const int lanes = vector_lanes(op_.dtype);
     const XAccess access{aligned, op_.weights.k % lanes != 0};
     b_.loop(b_.thread_index() * lanes, op_.weights.k, {.step = schedule_.threads * lanes},
             [&](Value k) {
@@ -163,7 +163,7 @@ class StagingWriter {
   XReader reader_{block_};
   WorkArray staged_ = shape_.staged(op_);
   Array to_ = block_.parameters.array(staged_.name);
-  int lanes_ = kVectorBytes / Type(to_.element).bytes();
+  int lanes_ = vector_lanes(staged_.dtype);
   int span_ = shape_.layout.fragment_span();
   bool rescales_ = op_.x_scale && staged_.dtype == DType::F16;
 

@@ -102,6 +102,8 @@ WeightLayout layout_of(const Gemv& op, CodeOrder order, int tile_channels, int s
 BlockShape smallest_gpu_shape(const Gemv& op, Family family, CodeOrder order, int team, int loads);
 /// Empty if the operands of a matrix instruction can have the dtype of x.
 std::string_view why_not_in_halves(const Gemv& op);
+/// Whether x times its scale, as such an operand, can overflow or lose its bits to underflow.
+inline bool can_leave_range(const Gemv& op) { return op.x_scale && op.dtype == DType::F16; }
 inline constexpr std::string_view kBlocksTooSmall =
     "a block has too few threads or too little shared memory";
 

@@ -47,7 +47,7 @@ Signature norm_signature(const Norm& op) {
 
 std::vector<Strategy> norm_strategies(const Norm& op, const Target& target) {
   const auto plan = [&] { return Plan{{untuned(norm_program(op, schedule_norm(op, target)))}}; };
-  return {{target.is_cpu() ? Family::CpuVector : Family::Portable, "", plan}};
+  return {{plain_family(target), "", plan}};
 }
 
 }  // namespace

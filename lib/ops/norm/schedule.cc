@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "lib/ops/parts/access_sizes.h"
 #include "lib/support/math.h"
 
 namespace kiln::ops {
@@ -20,7 +21,7 @@ NormSchedule schedule_norm(const Norm& op, const Target& target) {
   constexpr int kUsuallyHeld = 2;
   constexpr int kMostHeld = 8;
   const GpuLimits& gpu = target.gpu();
-  const int lanes = dividing(16 / static_cast<int>(size_of(op.dtype)));
+  const int lanes = dividing(vector_lanes(op.dtype));
   const std::int64_t vectors = op.cols / lanes;
   const auto limit = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
       std::clamp<std::int64_t>(gpu.shared_memory_per_block / std::int64_t{sizeof(float)}, 1,

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/ops/parts/access_sizes.h"
 #include "lib/ops/parts/outputs.h"
-#include "lib/ops/parts/x_reader.h"
 
 namespace kiln::ops {
 namespace {

@@ -119,8 +119,7 @@ Value XReader::sum_of_squares(Value row, int warp) const {
   Builder& b = product_.b;
   const std::int64_t length = product_.op.weights.k;
   const bool on_cpu = product_.family == Family::CpuVector;
-  const int count = on_cpu ? product_.layout.tile_channels
-                           : kVectorBytes / static_cast<int>(size_of(product_.op.dtype));
+  const int count = on_cpu ? product_.layout.tile_channels : vector_lanes(product_.op.dtype);
   const int stride = warp * count;
 
   const Var sum = b.variable("squares", b.constant({Scalar::F32, count}, 0));

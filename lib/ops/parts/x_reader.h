@@ -2,11 +2,10 @@
 
 #include <optional>
 
+#include "lib/ops/parts/access_sizes.h"
 #include "lib/ops/parts/product.h"
 
 namespace kiln::ops {
-
-inline constexpr int kVectorBytes = 16;
 
 /// How a stretch of x may be loaded.
 struct XAccess {

@@ -50,7 +50,7 @@ Signature route_signature(const Route& op) {
 
 std::vector<Strategy> route_strategies(const Route& op, const Target& target) {
   const auto plan = [&] { return Plan{{untuned(route_program(op, target))}}; };
-  return {{target.is_cpu() ? Family::CpuVector : Family::Portable, "", plan}};
+  return {{plain_family(target), "", plan}};
 }
 
 }  // namespace

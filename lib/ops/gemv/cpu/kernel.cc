@@ -11,6 +11,7 @@
 
 #include "lib/ops/gemv/cpu/multiplier.h"
 #include "lib/ops/gemv/epilogue.h"
+#include "lib/ops/parts/access_sizes.h"
 #include "lib/ops/parts/output_part.h"
 
 namespace kiln::ops {
@@ -145,7 +146,6 @@ Value load_piece(const Product& product, Value tile, const Step& step, int run, 
 }
 
 void prefetch_step(const Product& product, Value first_word) {
-  constexpr int kLineWords = 16;
   for (int word = 0; word < product.layout.step_words(); word += kLineWords)
     product.weights.codes().prefetch(first_word + word);
 }

@@ -42,7 +42,7 @@ StepWork scalar_work(const GemvBlock& block, const PortableSchedule& schedule,
                      std::span<const Var> totals) {
   const WeightLayout& layout = schedule.layout;
   const int rows = schedule.rows;
-  const int span = 16 / Type(block.x.element).bytes();
+  const int span = vector_lanes(block.op.dtype);
   // The vectors of a step: [k / span][row].
   std::vector<XRequest> requests;
   for (int k = 0; k < layout.step; k += span) {

@@ -68,13 +68,12 @@ GemvFamily portable_family(const Gemv& op, const Target& target) {
   return family_of(Family::Portable, op, target, std::nullopt);
 }
 
-// x times its scale could leave the range of f16. Only a `Gemm`'s staging sees to that.
+// This kernel cannot bring x into the range of f16, so where that is needed it multiplies in f32.
 GemvFamily wave_matrix_family(const Gemv& op, const Target& target) {
   if (const std::string_view why_not = why_not_in_halves(op); !why_not.empty())
     return {Family::TensorCore, why_not};
-  const bool may_overflow = op.x_scale && op.dtype == DType::F16;
   return family_of(Family::TensorCore, op, target,
-                   may_overflow ? std::nullopt : ir::wave_instruction(target));
+                   can_leave_range(op) ? std::nullopt : ir::wave_instruction(target));
 }
 
 }  // namespace kiln::ops

@@ -32,11 +32,9 @@ class PairTable {
   ir::Value lane_offset_;
 };
 
-// x times its scale is a matrix operand, and in f16 it can overflow or lose its bits to underflow.
-// Finding a safe factor first would hold up every launch. So a warp multiplies as if all were well,
-// and walks its steps a second time in the rare case that it was not.
-
-inline bool can_leave_range(const Gemv& op) { return op.x_scale && op.dtype == DType::F16; }
+// Where x `can_leave_range`, finding a safe factor first would hold up every launch. So a warp
+// multiplies as if all were well, and walks its steps a second time in the rare case that it was
+// not.
 
 /// Whether some row of the warp may have left the range. `operand_bits` is the OR of a thread's
 /// pairs of operands, `squares` its row's sum of `h * h` or else 0, and `totals` any channel's.
