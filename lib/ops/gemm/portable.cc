@@ -4,9 +4,6 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
-
-#include "lib/ir/instructions.h"
 #include "lib/ops/gemm/tiles.h"
 
 namespace kiln::ops {
@@ -68,8 +65,10 @@ void write_portable_gemm(const GemmBlock& block) {
   }
 }
 
-ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmStage& multiplying,
-                             const GemmDemand& demand, const Target& target) {
+}  // namespace
+
+ScheduleSpace portable_gemm_space(const Gemv& op, GemmShape standard, const GemmStage& multiplying,
+                                  const GemmDemand& demand, const Target& target) {
   using S = GemmShape;
   constexpr int kMostSplits = 32;
   const GpuLimits& gpu = target.gpu();
@@ -91,28 +90,12 @@ ScheduleSpace portable_space(const Gemv& op, GemmShape standard, const GemmStage
       });
 }
 
-}  // namespace
-
-GemmFamily portable_gemm(const Gemv& op, const GemvFamily& gemv, const Target& target) {
-  const int threads = target.gpu().max_threads_per_block;
-  GemmShape common{
-      .family = gemv.family, .layout = gemv.layout, .rows = 16, .tiles = 4, .can_write_y = false};
-  GemmStage multiplying{.write = write_portable_gemm};
-  common.teams = std::min(128, threads) / common.team;
-  if (gemv.family == Family::TensorCore) {
-    const MatrixRef matrix = *wave_instruction(target);
-    multiplying.write = [=](const GemmBlock& block) { write_wave_gemm(block, matrix); };
-    common.team = instruction_of(matrix).threads;
-    common.teams = std::clamp(threads / common.team, 1, 4);
-    common.rows = 32;
-    common.slab = 2 * gemv.layout.step;
-    common.tiles = 2;
-  }
-  return {8, {32, 256}, {common.rows}, [=](const GemmDemand& demand) {
-            GemmShape shape = common;
-            // Only a wave of 64 has the registers for more rows.
-            if (shape.team == 64 && !demand.rows && demand.size_class > shape.rows) shape.rows *= 2;
-            return portable_space(op, shape, multiplying, demand, target);
+GemmFamily portable_gemm(const Gemv& op, const WeightLayout& layout, const Target& target) {
+  GemmShape shape{
+      .family = Family::Portable, .layout = layout, .rows = 16, .tiles = 4, .can_write_y = false};
+  shape.teams = std::min(128, target.gpu().max_threads_per_block) / shape.team;
+  return {8, {32, 256}, {shape.rows}, [=](const GemmDemand& demand) {
+            return portable_gemm_space(op, shape, {.write = write_portable_gemm}, demand, target);
           }};
 }
 

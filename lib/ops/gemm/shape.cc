@@ -35,7 +35,8 @@ std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv,
                                       const Target& target) {
   if (gemv.family == Family::CpuVector) return cpu_gemm(op, gemv.layout, target);
   if (gemv.layout.order == CodeOrder::Fragments) return tensor_core_gemm(op, gemv.layout, target);
-  return portable_gemm(op, gemv, target);
+  if (gemv.family == Family::TensorCore) return wave_gemm(op, gemv.layout, target);
+  return portable_gemm(op, gemv.layout, target);
 }
 
 std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, const GemmStage& staging,

@@ -117,9 +117,14 @@ struct GemmFamily {
 std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv, const Target& target);
 std::optional<GemmFamily> tensor_core_gemm(const Gemv& op, const WeightLayout& layout,
                                            const Target& target);
-/// With a `wave_instruction`, it is the tensor-core family.
-GemmFamily portable_gemm(const Gemv& op, const GemvFamily& gemv, const Target& target);
+/// The tensor-core family of a target with a `wave_instruction`.
+GemmFamily wave_gemm(const Gemv& op, const WeightLayout& layout, const Target& target);
+GemmFamily portable_gemm(const Gemv& op, const WeightLayout& layout, const Target& target);
 GemmFamily cpu_gemm(const Gemv& op, const WeightLayout& layout, const Target& target);
+
+/// For a GPU kernel that takes x by rows and leaves partial sums. It chooses the splits.
+ScheduleSpace portable_gemm_space(const Gemv& op, GemmShape standard, const GemmStage& multiplying,
+                                  const GemmDemand& demand, const Target& target);
 
 /// The programs of a schedule. `multiplying` needs only what is its own: its text, its resources
 /// and `write`.

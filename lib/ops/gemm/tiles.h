@@ -47,7 +47,4 @@ class TeamTiles {
   HeldWeights next_{block_.b, fetch(0)};
 };
 
-/// The kernel that multiplies, with a `wave_instruction`.
-void write_wave_gemm(const GemmBlock& block, ir::MatrixRef instruction);
-
 }  // namespace kiln::ops

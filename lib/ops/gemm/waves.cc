@@ -1,6 +1,8 @@
 // A team is a wave, with AMD's matrix instruction. All its parts hold the same step of a tile, and
 // each decodes its share of every run. Codes stay exact, and scales multiply their sums.
 
+#include <algorithm>
+
 #include "lib/ops/gemm/tiles.h"
 #include "lib/ops/parts/wave_matrix.h"
 
@@ -100,8 +102,28 @@ class WaveWriter {
 
 }  // namespace
 
-void write_wave_gemm(const GemmBlock& block, MatrixRef instruction) {
-  WaveWriter(block, instruction).write();
+GemmFamily wave_gemm(const Gemv& op, const WeightLayout& layout, const Target& target) {
+  constexpr int kFewRows = 32;
+  constexpr int kTiles = 2;
+  constexpr int kMostSums = 32;  // What a thread has the registers for.
+  const MatrixRef matrix = *wave_instruction(target);
+  const MatrixInstruction& instruction = instruction_of(matrix);
+  const int most_rows = kMostSums / (kTiles * instruction.c_lanes()) * instruction.m;
+  const int waves = std::clamp(target.gpu().max_threads_per_block / instruction.threads, 1, 4);
+  const auto write = [=](const GemmBlock& block) { WaveWriter(block, matrix).write(); };
+  const auto space = [=, threads = instruction.threads](const GemmDemand& demand) {
+    const GemmShape shape{
+        .family = Family::TensorCore,
+        .layout = layout,
+        .rows = demand.rows || demand.size_class <= kFewRows ? kFewRows : most_rows,
+        .slab = 2 * layout.step,
+        .tiles = kTiles,
+        .teams = waves,
+        .team = threads,
+        .can_write_y = false};
+    return portable_gemm_space(op, shape, {.write = write}, demand, target);
+  };
+  return {8, {kFewRows, 256}, {kFewRows}, space};
 }
 
 }  // namespace kiln::ops
