@@ -17,10 +17,6 @@ int gpu_output_lanes(const Gemv& op) {
   return op.activation && costly_operations(*op.activation) > 4 ? 1 : 4;
 }
 
-void GemmBlock::write_y(const OutputPart& part, const LoadSums& load) const {
-  ops::write_y(*this, part, load, [&](Value place) { return row_factor(place); });
-}
-
 GemmStage finishing_stage(const Gemv& op, const GemmShape& shape, const Target& target) {
   const int threads = std::min(128, target.gpu().max_threads_per_block);
   const int channels = threads * gpu_output_lanes(op) * channels_per_output(op);

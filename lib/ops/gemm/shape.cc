@@ -31,6 +31,10 @@ Value GemmBlock::row_factor(Value place) const {
   return rows.alpha(place) * parameters.array(factors.name).load(start_in(factors) + place);
 }
 
+void GemmBlock::write_y(const OutputPart& part, const LoadSums& load) const {
+  ops::write_y(*this, part, load, [&](Value place) { return row_factor(place); });
+}
+
 std::optional<GemmFamily> gemm_family(const Gemv& op, const GemvFamily& gemv,
                                       const Target& target) {
   if (gemv.family == Family::CpuVector) return cpu_gemm(op, gemv.layout, target);

@@ -24,21 +24,23 @@ class RecordWriter {
       b_.loop(first, first + PanelSchedule::kVectorRows, {}, [&](Value place) {
         const Value row = block_.rows.at_or_last(place);
         b_.when(place < count, [&] { write_norm(place, row); });
-        for_each_stretch(s_.slabs() * s_.slab, [&](Value k, XAccess access) {
-          store(place, k, convert(reader_.load(row, k, length_, access).scaled(), Scalar::F32));
-        });
+        write_row(place, row);
       });
     });
   }
 
  private:
-  void for_each_stretch(std::int64_t end, const std::function<void(Value k, XAccess)>& body) const {
+  // The stretches that lie within K, and then those that pad the last slab.
+  void write_row(Value place, Value row) const {
+    const auto copy = [&](std::int64_t begin, std::int64_t end, XAccess access) {
+      if (begin == end) return;
+      b_.loop(begin, end, {.step = length_}, [&](Value k) {
+        store(place, k, convert(reader_.load(row, k, length_, access).scaled(), Scalar::F32));
+      });
+    };
     const std::int64_t whole = op_.weights.k / length_ * length_;
-    if (whole > 0)
-      b_.loop(0, whole, {.step = length_}, [&](Value k) { body(k, {.aligned = true}); });
-    if (whole < end)
-      b_.loop(whole, end, {.step = length_},
-              [&](Value k) { body(k, {.aligned = true, .clipped = true}); });
+    copy(0, whole, {.aligned = true});
+    copy(whole, s_.slabs() * s_.slab, {.aligned = true, .clipped = true});
   }
 
   void write_norm(Value place, Value row) const {

@@ -43,8 +43,16 @@ int choose_chunk(const CpuSchedule& schedule) {
   return static_cast<int>(ceil_div(layout.steps(), chunks));
 }
 
+// A processor that does best without software prefetching still loses track among the many planes
+// of super-groups, so it gets prefetches and fewer streams. With narrower codes or a table,
+// arithmetic sets the pace instead.
+bool has_too_many_planes(const WeightFormat& format, const CpuLimits& cpu) {
+  return !cpu.software_prefetch && format.super_group > 0 && format.bits >= 4 &&
+         code_of(format).is_integer;
+}
+
 CpuSchedule shape_blocks(CpuSchedule schedule, const GemvDemand& demand, const CpuLimits& cpu) {
-  const int most_streams = schedule.prefetch > 0 && !cpu.software_prefetch ? 2 : 4;
+  const int most_streams = has_too_many_planes(schedule.layout.type.format, cpu) ? 2 : 4;
   schedule.size_class = schedule.rows = demand.size_class;
   schedule.matrices = demand.matrices;
   // Half of the registers hold sums.
@@ -87,11 +95,9 @@ CpuSchedule common_schedule(const Gemv& op, const Target& target) {
   const int step = std::max(static_cast<int>(std::gcd(format.group, kLongestRun)),
                             format.bits < field_bits(format) ? 32 : 16);
   const WeightLayout layout = layout_of(op, CodeOrder::ByChannel, cpu.vector_bits / 32, step, 1);
-  // A processor that does best on its own still loses track among the many planes of super-groups.
-  // With narrower codes or a table, arithmetic sets the pace instead.
-  const bool has_too_many_planes = !cpu.software_prefetch && format.super_group > 0 &&
-                                   format.bits >= 4 && code_of(format).is_integer;
-  const int prefetch_words = has_too_many_planes ? 1024 : cpu.software_prefetch ? 512 : 0;
+  const int prefetch_words = cpu.software_prefetch              ? 512
+                             : has_too_many_planes(format, cpu) ? 1024
+                                                                : 0;
   return {{Family::CpuVector, layout},
           IntegerDots::choose(op, layout, target),
           static_cast<int>(ceil_div(prefetch_words, layout.step_words()))};
