@@ -21,22 +21,18 @@ Program elementwise_program(const std::string& entry, const StageSignature& sign
   const int threads = target.is_gpu() ? std::min(128, target.gpu().max_threads_per_block) : 1;
   const int lanes = static_cast<int>(std::gcd(cols, target.is_cpu() ? 16 : many ? 4 : 1));
   const int per_block = target.is_gpu() ? threads * lanes : 4096;
-  return {.entry = entry,
-          .schedule = fmt::format("threads={} lanes={} cols={}", threads, lanes, per_block),
-          .geometry = {threads, ceil_div(cols, per_block)},
-          .build =
-              [=] {
-                Builder b(entry, threads);
-                const Parameters parameters = signature.declare(b);
-                b.start_dependents();
-                b.await_dependencies();
-                const Value first = b.block_index(Axis::X) * per_block;
-                b.loop(first + b.thread_index() * lanes, min(first + per_block, cols),
-                       {.step = threads * lanes},
-                       [&](Value col) { write(parameters, b.block_index(Axis::Y), col, lanes); });
-                return std::move(b).finish();
-              },
-          .parameters = signature.names()};
+  Program program = signature.program(
+      entry, fmt::format("threads={} lanes={} cols={}", threads, lanes, per_block),
+      {threads, ceil_div(cols, per_block)}, [=](Builder& b, const Parameters& parameters) {
+        b.start_dependents();
+        b.await_dependencies();
+        const Value first = b.block_index(Axis::X) * per_block;
+        b.loop(first + b.thread_index() * lanes, min(first + per_block, cols),
+               {.step = threads * lanes},
+               [&](Value col) { write(parameters, b.block_index(Axis::Y), col, lanes); });
+      });
+  program.scratch.clear();  // The projections reserve these arrays, with a row for each slot.
+  return program;
 }
 
 }  // namespace

@@ -125,27 +125,21 @@ int most_grouped_tokens(const Routing& routing, const Target& target) {
 }
 
 Program grouping_program(const Mixture& mixture, const Grouping& grouping, const Target& target) {
-  constexpr const char* kName = "kiln_grouping";
   const StageSignature signature{
       mixture.signature.only({"rows", "ids", "expert_map"}), {}, {grouping.table()}};
   const bool on_gpu = target.is_gpu();
   const auto slots =
       static_cast<int>(round_up(grouping.tokens * mixture.routing.top_k, kKeysAtOnce));
   const int threads = on_gpu ? std::min(slots, target.gpu().max_threads_per_block) : 1;
-  return {.entry = kName,
-          .schedule =
-              fmt::format("tokens={} rows={} threads={}", grouping.tokens, grouping.rows, threads),
-          .geometry = {threads, 1, grouping.tokens},
-          .build =
-              [=, routing = mixture.routing] {
-                Builder builder(kName, threads);
-                GroupingWriter(builder, signature.declare(builder), routing, grouping, threads,
-                               on_gpu)
-                    .write();
-                return std::move(builder).finish();
-              },
-          .parameters = signature.names(),
-          .scratch = {mixture.routing.scratch(grouping.table())}};
+  Program program = signature.program(
+      "kiln_grouping",
+      fmt::format("tokens={} rows={} threads={}", grouping.tokens, grouping.rows, threads),
+      {threads, 1, grouping.tokens},
+      [=, routing = mixture.routing](Builder& b, const Parameters& parameters) {
+        GroupingWriter(b, parameters, routing, grouping, threads, on_gpu).write();
+      });
+  program.scratch = {mixture.routing.scratch(grouping.table())};
+  return program;
 }
 
 }  // namespace kiln::ops

@@ -163,6 +163,7 @@ std::vector<Strategy> mixture_strategies(const Mixture& mixture, const Target& t
   std::vector<Strategy> strategies;
   strategies.reserve(by_family.size());
   for (const std::vector<GemvFamily>& families : by_family) {
+    // If any projection has a reason against the family, that text sorts after the empty ones.
     const GemvFamily& least_able = *std::ranges::max_element(families, {}, &GemvFamily::why_not);
     strategies.push_back({least_able.family, least_able.why_not, [mixture, families, &target] {
                             return plan_mixture(mixture, families, target);

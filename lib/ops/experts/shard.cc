@@ -32,8 +32,9 @@ ops::Range share_of(const Experts& op, const ExpertShard& part) {
 std::vector<float> select_biases(std::span<const float> biases, std::int64_t n,
                                  std::span<const std::int64_t> experts,
                                  std::span<const std::int64_t> channels) {
+  if (biases.empty()) return {};
   std::vector<float> selected;
-  for (const std::int64_t expert : biases.empty() ? experts.first(0) : experts) {
+  for (const std::int64_t expert : experts) {
     for (const std::int64_t channel : channels) selected.push_back(biases[expert * n + channel]);
   }
   return selected;

@@ -142,17 +142,13 @@ std::vector<Program> sorting_programs(const Mixture& mixture, const Grouping& gr
   const auto program = [&](const std::string& entry, const std::string& schedule,
                            const StageSignature& signature, const Scratch& written,
                            const std::function<void(const SortingWriter&)>& write) {
-    return Program{.entry = entry,
-                   .schedule = fmt::format("{} threads={}", schedule, threads),
-                   .geometry = {threads, routing.experts + 1, grouping.tokens},
-                   .build =
-                       [=] {
-                         Builder builder(entry, threads);
-                         write({builder, signature.declare(builder), routing, threads});
-                         return std::move(builder).finish();
-                       },
-                   .parameters = signature.names(),
-                   .scratch = {written}};
+    Program stage = signature.program(entry, fmt::format("{} threads={}", schedule, threads),
+                                      {threads, routing.experts + 1, grouping.tokens},
+                                      [=](Builder& b, const Parameters& parameters) {
+                                        write({b, parameters, routing, threads});
+                                      });
+    stage.scratch = {written};
+    return stage;
   };
   const Signature ids = mixture.signature.only({"rows", "ids", "expert_map"});
   const WorkArray table = grouping.table();

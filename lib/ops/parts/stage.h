@@ -29,7 +29,7 @@ struct StageSignature {
 
   std::vector<std::string> names() const;
   Parameters declare(ir::Builder& builder, const WeightLayout* layout = nullptr) const;
-  /// A stage without weights, whose arrays have a row for each of the launch's.
+  /// A stage without weights. Its `scratch` gives each of `writes` a row for each of the launch's.
   Program program(const std::string& entry, std::string schedule, const Geometry& geometry,
                   std::function<void(ir::Builder&, const Parameters&)> write) const;
 };
