@@ -37,7 +37,6 @@ struct OperandInfo {
   bool present = true;    ///< If not, the operation as it is described takes no such tensor.
   /// The inputs that an output may be written over, if both have the same shape, dtype and stride.
   std::vector<std::string_view> may_replace{};
-  std::string_view alias{};  ///< A further name of its option in `kiln run`.
   OperandKind kind = OperandKind::Input;
   float value = 0;  ///< The default of a number.
   /// An output that a launch also reads, and writes only a part of. It is aligned to 16 bytes.

@@ -45,7 +45,7 @@ void Signature::column_stride(const std::int64_t& member, std::string_view name,
 }
 
 void Signature::add_weights(std::string_view name, std::string_view summary, bool present) {
-  operands_.push_back({name, summary, DType::U8, 1, 0, present, {}, {}, OperandKind::Weights});
+  operands_.push_back({name, summary, DType::U8, 1, 0, present, {}, OperandKind::Weights});
   if (present) planes_ += Plane::kCount;
 }
 

@@ -58,6 +58,12 @@ ExitStatus run_any_command(const RunAnyOptions& options) {
   return ExitStatus::Success;
 }
 
+// A further name of an input's option, with the comma that joins it to the first.
+const char* alias_of(const Operation& op, std::string_view input) {
+  if (!std::holds_alternative<Norm>(op)) return "";
+  return input == "x_scale" ? ",--norm-weight" : input == "x_residual" ? ",--residual" : "";
+}
+
 // An option for each operand but x and the first output, and for each field that the tensors do not
 // settle.
 void add_operands(const Command& command, RunAnyOptions& options) {
@@ -68,8 +74,8 @@ void add_operands(const Command& command, RunAnyOptions& options) {
     const std::string help(operand.summary);
     switch (operand.kind) {
       case OperandKind::Input:
-        command.operand(operand.alias.empty() ? name : name + "," + option_for(operand.alias),
-                        options.inputs[operand.name], help);
+        command.operand(name + alias_of(options.op, operand.name), options.inputs[operand.name],
+                        help);
         break;
       case OperandKind::Output:
         command.option(name + "-output", kOutputFile, options.outputs[operand.name],

@@ -21,24 +21,12 @@ Signature norm_signature(const Norm& op) {
   s.stride(a.y_stride, "y_stride", "y");
   s.rows(a.rows);
   s.number(a.epsilon, "epsilon", "what is added to the mean square");
-  s.input(
-      a.x_scale,
-      {"x_scale", "a weight for each column", op.dtype, 1, op.cols, op.x_scale, {}, "norm_weight"});
-  s.input(a.x_residual, {"x_residual",
-                         "what is added to x",
-                         op.dtype,
-                         kEachRow,
-                         op.cols,
-                         op.x_residual,
-                         {},
-                         "residual"});
-  s.output(a.x_sum, {"x_sum",
-                     "x plus x_residual",
-                     op.dtype,
-                     kEachRow,
-                     op.cols,
-                     op.x_residual,
-                     {"x_residual", "x"}});
+  s.input(a.x_scale, {"x_scale", "a weight for each column", op.dtype, 1, op.cols, op.x_scale});
+  s.input(a.x_residual,
+          {"x_residual", "what is added to x", op.dtype, kEachRow, op.cols, op.x_residual});
+  OperandInfo sum{"x_sum", "x plus x_residual", op.dtype, kEachRow, op.cols, op.x_residual};
+  sum.may_replace = {"x_residual", "x"};
+  s.output(a.x_sum, sum);
   s.stride(a.x_residual_stride, "x_residual_stride", "x_residual");
   s.stride(a.x_sum_stride, "x_sum_stride", "x_sum");
   s.require_of<NormArgs>([](const NormArgs& args) { check_epsilon(args.epsilon); });
