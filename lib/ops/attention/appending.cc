@@ -28,7 +28,7 @@ class Appender {
         head < op_.heads,
         [&] {
           const Value start = (row_ * op_.heads + head) * op_.head_size;
-          turn("x", "q_norm", head, token, [&](Value channel, Value value) {
+          norm_and_rotate("x", "q_norm", head, token, [&](Value channel, Value value) {
             p_.array("queries").store(start + channel, convert(value, scalar_of(op_.dtype)));
           });
         },
@@ -49,7 +49,7 @@ class Appender {
       };
       b_.when(
           index < op_.kv_heads,
-          [&] { turn("k", "k_norm", head, token, into("keys", "key_scale")); },
+          [&] { norm_and_rotate("k", "k_norm", head, token, into("keys", "key_scale")); },
           [&] {
             for_each(0, op_.head_size, [&](Value channel) {
               into("values", "value_scale")(channel, load("v", head, channel));
@@ -58,8 +58,8 @@ class Appender {
     });
   }
 
-  void turn(const std::string& input, std::string_view norm, Value head, const Token& token,
-            const Store& store) const {
+  void norm_and_rotate(const std::string& input, std::string_view norm, Value head,
+                       const Token& token, const Store& store) const {
     const Value factor = op_.qk_norm ? inverse_rms(input, head) : Value{};
     const auto normed = [&](Value channel) {
       const Value value = load(input, head, channel);

@@ -40,7 +40,8 @@ struct Shape {
   /// For each head and split, the weighted sum of the values; the peak and the sum of the weights.
   WorkArray partials() const { return {"partials", DType::F32, op.heads * splits * op.head_size}; }
   WorkArray statistics() const { return {"statistics", DType::F32, op.heads * splits * 2}; }
-  /// That of the second kernel, which may read the positions and the pages before it waits.
+  /// The signature of the second kernel, which may read the positions and the pages before it
+  /// waits.
   StageSignature attending() const;
   ir::Value partial_of(ir::Value row, ir::Value head, ir::Value split) const {
     return (row * op.heads + head) * splits + split;

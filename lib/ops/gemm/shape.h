@@ -32,12 +32,12 @@ struct GemmShape {
   int tiles = 1;           ///< Of each team.
   int teams = 1;
   int splits = 1;
-  int neighbours =
-      1;  ///< The blocks of rows that run side by side, and share weights in the cache.
-
-  int team =
-      layout.holders();     ///< Its threads. If they are more than hold a tile, some hold it again.
-  bool can_write_y = true;  ///< The kernel that multiplies.
+  /// The blocks of rows that run side by side, and so share their weights in the cache.
+  int neighbours = 1;
+  /// The threads of a team. If a tile has fewer holders, the others hold copies of it.
+  int team = layout.holders();
+  /// Whether the multiplying kernel has an epilogue. Without one, it always leaves partial sums.
+  bool can_write_y = true;
 
   int threads() const { return family == Family::CpuVector ? 1 : teams * team; }
   int channels() const { return teams * tiles * layout.tile_channels; }
@@ -49,7 +49,7 @@ struct GemmShape {
 
   // The arrays between the kernels have `rows` rows for each block of rows.
 
-  /// On a GPU. It is in f32, but for tensor cores.
+  /// x as a GPU stages it: in its own dtype for tensor cores, and otherwise in f32.
   WorkArray staged(const Gemv& op) const;
   /// What multiplies a row's sums, if `has_row_factors`.
   static constexpr WorkArray kRowFactors{"row_factors", DType::F32, 1};
@@ -68,7 +68,7 @@ struct GemmBlock : Product {
 
   /// Where the block's rows start in an array between the kernels, as an i64.
   ir::Value start_in(const WorkArray& array) const;
-  /// Of the partial sums.
+  /// The index of a sum in `partial_sums`.
   ir::Value sum_index(const ir::Operand& split, ir::Value place, ir::Value channel) const;
   /// All that multiplies the sums of a row.
   ir::Value row_factor(ir::Value place) const;
@@ -107,7 +107,7 @@ struct GemmDemand {
 
 /// One family's way to multiply many rows.
 struct GemmFamily {
-  int gemv_rows;  ///< The most for which its GEMV is faster.
+  int gemv_rows;  ///< The most rows for which the family's GEMV is faster.
   std::vector<int> size_classes;
   std::vector<int> group_rows;  ///< For the blocks of a mixture, the fewest first.
   std::function<ScheduleSpace(const GemmDemand&)> space;
@@ -132,14 +132,14 @@ std::vector<Program> gemm_programs(const Gemv& op, const GemmShape& shape, const
                                    GemmStage multiplying, const GemmDemand& demand,
                                    const Target& target);
 
-/// On a GPU, for so many `rows` in all.
+/// A GPU's staging kernel, scheduled for a launch of `rows` rows.
 GemmStage staging_stage(const Gemv& op, const GemmShape& shape, Arrangement arrangement,
                         std::int64_t rows, const Target& target);
 /// The rows that are staged for a block of `count`, the last of which is repeated.
 ir::Value staged_rows(const GemmShape& shape, Arrangement arrangement, ir::Value count);
 
 GemmStage finishing_stage(const Gemv& op, const GemmShape& shape, const Target& target);
-/// For `OutputPart::lanes`.
+/// The `OutputPart::lanes` of a GPU's kernels.
 int gpu_output_lanes(const Gemv& op);
 
 }  // namespace kiln::ops

@@ -60,7 +60,7 @@ class Team {
   /// The same arithmetic for one tile, and so the same bits, in a small and slow loop that takes
   /// any alignment. `work` is told that it is tile 0.
   void walk_plainly(const Prologue& prologue, const StepWork& work, ir::Value tile) const;
-  /// That loop.
+  /// The loop of `walk_plainly`, with any body.
   void for_each_step(const std::function<void(ir::Value step, XAccess)>& body) const;
 
  private:

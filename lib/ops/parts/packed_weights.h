@@ -30,7 +30,7 @@ struct Scaling {
 /// One plane of one matrix.
 struct PlaneView {
   ir::Array array;
-  std::optional<ir::Value> start{};  ///< In a stack.
+  std::optional<ir::Value> start{};  ///< Where the matrix starts, if it is one of a stack.
 
   ir::Value load(ir::Value index, int lanes = 1) const { return array.load(at(index), lanes); }
   ir::Value load_streaming(ir::Value index, int lanes) const {
@@ -51,10 +51,10 @@ class PackedWeights {
   const PlaneView& factors() const { return views_[Plane::Factors]; }
   const PlaneView& peaks() const { return views_[Plane::Peaks]; }
 
-  // `tile` is an i64.
-
   /// The group of one run of a step.
   ir::Value group_of(ir::Value step, const ir::Operand& run) const;
+
+  // `tile` is an i64.
   Scaling load_scaling(ir::Value tile, const ir::Operand& group, const ir::Operand& channel,
                        int channels, bool with_super_group = true) const;
   void prefetch_scaling(ir::Value tile, ir::Value group, ir::Value channel) const;

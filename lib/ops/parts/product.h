@@ -58,6 +58,7 @@ class AdjacentRows : public BlockRows {
   ir::Value count_;
 };
 
+/// What a block of such a kernel works with.
 struct Product {
   ir::Builder& b;
   const Gemv& op;

@@ -18,7 +18,7 @@ struct PanelSchedule : GemmShape {
   std::optional<ir::MatrixRef> matrix{};
   int side_by_side = 1;  ///< The tiles whose sums vectors hold at once.
 
-  /// The rows of those sums.
+  /// The rows whose sums vectors hold at once.
   static constexpr int kVectorRows = 4;
   /// The rows that are multiplied at once. The last of a block is repeated up to a multiple.
   int group() const {
@@ -26,10 +26,11 @@ struct PanelSchedule : GemmShape {
   }
   int width() const { return tiles * layout.tile_channels; }
   int stretches() const { return slab / rounded_stretch(layout); }
-  /// That a stretch of one row, or of one channel, takes.
+  /// The words that a stretch of one row, or of one channel, takes.
   int stretch_words() const;
+  /// The words of a record, which is one row of one slab.
   int record() const;
-  /// In a record, these follow all the words of q.
+  /// Where a stretch's scalar lies in a record. The scalars follow all the words of q.
   ir::Value place_of(ir::Value stretch, RoundedScalar scalar) const;
   WorkArray records() const { return {"staged", DType::F32, slabs() * record()}; }
 };

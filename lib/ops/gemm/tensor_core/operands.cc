@@ -7,7 +7,7 @@ namespace {
 
 using namespace ir;
 
-// But for their range.
+// Whether `half` has all the precision of the scales. It may still lack their range.
 bool holds_scales(Scalar half, const WeightFormat& format) {
   if (format.super_group != 0 || format.scale_dtype == DType::F32) return false;
   return format.scale_dtype != DType::F16 || half == Scalar::F16;

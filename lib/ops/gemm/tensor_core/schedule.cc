@@ -42,7 +42,7 @@ std::int64_t room_for_blocks(const S& s, const GpuLimits& gpu) {
        gpu.shared_memory_per_multiprocessor / (s.shared_bytes() + kSignalBytes + kReservedBytes)});
 }
 
-// Those of the busiest multiprocessor.
+// The blocks that the busiest multiprocessor gets.
 std::int64_t share_of_blocks(const S& s, const GemmDemand& demand, const GpuLimits& gpu) {
   return ceil_div(demand.blocks_of(s.rows) * s.blocks() * s.splits, gpu.multiprocessors);
 }
@@ -81,7 +81,7 @@ double cost_of(const S& s, const GemmDemand& demand, const GpuLimits& gpu) {
          (s.is_final() ? 0 : kFinishingLatency + sums * kPerPartialSum);
 }
 
-// Those of which the default is the cheapest.
+// The candidates for the default, which is the cheapest of them.
 std::vector<S> usual_schedules(const S& common, const GemmDemand& demand, const Target& target) {
   // At the same cost, the earlier is faster.
   constexpr auto kWarpsAndTiles =
@@ -152,8 +152,7 @@ ScheduleSpace matrix_space(const Gemv& op, const S& common, const GemmDemand& de
       });
 }
 
-// The GEMV needs no staging and no finishing, which for a small product is worth more than sharing
-// x.
+// For a small product, doing without staging and finishing is worth more than sharing x.
 int most_gemv_rows(const Gemv& op, const GpuLimits& gpu) {
   constexpr std::int64_t kProductsEach = 5 << 20;  // For a multiprocessor.
   const WeightType& type = op.weights;

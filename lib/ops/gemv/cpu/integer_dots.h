@@ -27,11 +27,11 @@ class IntegerDots {
   ir::Op dot() const { return dot_; }
   /// Whether it has sums of 16 bits, which must be widened before they can overflow.
   bool is_narrow() const { return dot_ == ir::Op::DotBytePairs; }
-  /// Of q, in a stretch.
+  /// The words of q in a stretch.
   int words() const { return rounded_stretch(layout_) / fields(); }
-  /// The words that a narrow sum has room for. It divides the others.
+  /// The words that a narrow sum has room for. It divides `words`.
   int narrow_words() const;
-  /// Of a word of codes.
+  /// The parts into which a word of codes is masked.
   int parts() const { return layout_.codes_per_word() / fields(); }
 
   struct Rounded {
@@ -48,7 +48,7 @@ class IntegerDots {
   static ir::Value widen(ir::Value narrow, ir::Value wide);
   /// `-zero * sum(q)`, for a tile.
   ir::Value share_of_zero(ir::Value minus_sum, const std::optional<ir::Value>& zeros) const;
-  /// Of two's complement.
+  /// Reads `words` as signed integers.
   static ir::Value to_float(ir::Value words);
 
  private:
