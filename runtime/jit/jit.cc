@@ -84,7 +84,8 @@ std::string assembly_of(const ops::Program& program, const Target& target) {
   return compiler_for(target).assembly(source_of(program, target), target);
 }
 
-CompiledProgram compile(const ops::Program& program, const Target& target) {
+CompiledProgram compile(const ops::Program& program, const Target& target,
+                        const std::function<void()>& on_miss) {
   using Clock = std::chrono::steady_clock;
   const DefaultFloatMode float_mode;
   const Compiler& compiler = compiler_for(target);
@@ -95,6 +96,7 @@ CompiledProgram compile(const ops::Program& program, const Target& target) {
     const Clock::time_point start = Clock::now();
     const CachedCode cached = fetch_or_compile(request, [&] {
       check_may_compile(program, target);
+      if (on_miss) on_miss();
       return compiler.compile(source_of(program, target), target);
     });
     info.milliseconds = std::chrono::duration<double, std::milli>(Clock::now() - start).count();

@@ -32,8 +32,10 @@ struct CompiledProgram {
   std::shared_ptr<const Code> code;
 };
 
-/// Goes through the cache, unless the program is from a bundle.
-CompiledProgram compile(const ops::Program& program, const Target& target);
+/// Goes through the cache, unless the program is from a bundle. Calls `on_miss`, if it is given,
+/// just before the compiler runs.
+CompiledProgram compile(const ops::Program& program, const Target& target,
+                        const std::function<void()>& on_miss = {});
 
 struct LoadedProgram {
   KernelInfo info;

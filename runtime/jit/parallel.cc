@@ -5,25 +5,14 @@
 
 namespace kiln::runtime {
 
-ParallelCompilation::ParallelCompilation(const ops::Plan& plan, const Driver& driver) {
-  std::size_t to_compile = 0;
+ParallelCompilation::ParallelCompilation(const ops::Plan& plan, const Target& target) {
   for (const ops::SizeClass& each : plan.classes) {
     for (const ops::Program& program : each.stages) {
-      const auto task = [&program, &driver] { return compile(program, driver.target()); };
+      const auto task = [this, &program, &target] {
+        return compile(program, target, [this] { start_helpers(); });
+      };
       jobs_.push_back({&program, std::packaged_task<CompiledProgram()>(task)});
-      to_compile += program.bundled_code || driver.interprets() ? 0 : 1;
     }
-  }
-  if (to_compile < 2) return;
-  const std::size_t threads = std::min<std::size_t>(to_compile, Target::host().cpu().cores);
-  try {
-    while (helpers_.size() + 1 < threads) {
-      helpers_.emplace_back([this](const std::stop_token& stop) {
-        while (!stop.stop_requested() && take_job()) continue;
-      });
-    }
-  } catch (const std::system_error&) {
-    return;  // The process may have no more threads, and the caller's can do it all.
   }
 }
 
@@ -38,6 +27,23 @@ bool ParallelCompilation::take_job() {
   const std::size_t index = next_++;
   if (index < jobs_.size()) jobs_[index].task();
   return index < jobs_.size();
+}
+
+void ParallelCompilation::start_helpers() {
+  if (started_) return;
+  started_ = true;
+  const std::size_t waiting = jobs_.size() - next_;
+  if (waiting == 0) return;
+  const std::size_t count = std::min<std::size_t>(waiting, Target::host().cpu().cores - 1);
+  try {
+    while (helpers_.size() < count) {
+      helpers_.emplace_back([this](const std::stop_token& stop) {
+        while (!stop.stop_requested() && take_job()) continue;
+      });
+    }
+  } catch (const std::system_error&) {
+    return;  // The process is out of threads, so the caller's does the rest.
+  }
 }
 
 }  // namespace kiln::runtime

@@ -20,7 +20,7 @@ Launcher::Launcher(const Device& device, ops::Signature signature, const ops::Pl
   std::int64_t most_blocks_y = 65535;  // It also keeps the row index of a kernel within 32 bits.
   if (device.target().is_gpu())
     most_blocks_y = std::min(most_blocks_y, device.target().gpu().max_grid[1]);
-  ParallelCompilation compilation(plan, Inside::driver(device));
+  ParallelCompilation compilation(plan, device.target());
   for (const ops::SizeClass& each : plan.classes) {
     LoadedClass& loaded =
         classes_.emplace_back(LoadedClass{each.size_class, each.slice_rows, each.workspace});

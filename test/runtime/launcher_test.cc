@@ -3,9 +3,13 @@
 
 #include "runtime/kernel/launcher.h"
 
+#include <atomic>
 #include <numeric>
+#include <thread>
 
 #include <gmock/gmock.h>
+
+#include "kiln/log.h"
 
 #include "lib/ops/parts/parameters.h"
 #include "runtime/bundle/contents.h"
@@ -90,6 +94,17 @@ class Stages : public OnDevice {
 TEST_P(Stages, PassTheirResultsThroughTheWorkspace) {
   expect_sums(plan, 3);
   expect_sums(plan, 40'000);  // More than one grid holds.
+}
+
+TEST_P(Stages, AreFetchedFromTheCacheByTheCallersThread) {
+  expect_sums(plan, 1);
+  std::atomic<bool> helped = false;
+  set_log_sink([&, caller = std::this_thread::get_id()](LogLevel, std::string_view) {
+    if (std::this_thread::get_id() != caller) helped = true;
+  });
+  expect_sums(plan, 1);
+  set_log_sink(nullptr);
+  EXPECT_FALSE(helped);
 }
 
 TEST_P(Stages, SurviveABundle) {
