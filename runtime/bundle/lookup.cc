@@ -134,9 +134,7 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
 
 DevicePlan plan_for_device(const Operation& op, const Driver& driver,
                            const CompileOptions& options) {
-  const auto* const experts = std::get_if<Experts>(&op);
-  const bool is_gemm = std::holds_alternative<Gemm>(op) || (experts != nullptr && experts->gemm);
-  const Target& target = is_gemm ? driver.target_for_gemm() : driver.target();
+  const Target& target = driver.target_for(op);
   const ops::Plan wanted = plan_and_warn(op, target, options);
   if (driver.interprets()) return {wanted};
 

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "kiln/device.h"
+#include "kiln/ops.h"
 #include "kiln/platform.h"
 #include "kiln/target.h"
 
@@ -95,8 +96,9 @@ class Driver {
 
   const std::string& name() const { return name_; }
   const Target& target() const { return target_; }
-  /// The same, less what a `Gemm` would use and the system refuses. Only this call asks for it.
-  virtual const Target& target_for_gemm() const { return target_; }
+  /// The target to plan `op` for. A driver may have to ask the system for a feature that `op` uses,
+  /// and leaves it out if the system refuses.
+  virtual const Target& target_for(const Operation& /*op*/) const { return target_; }
 
   /// `size` is not 0.
   virtual void* allocate(std::size_t size) = 0;

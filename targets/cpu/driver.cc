@@ -53,6 +53,11 @@ class CpuModule final : public runtime::Module {
   ThreadPool& pool_;
 };
 
+bool may_use_tiles(const Operation& op) {
+  const auto* const experts = std::get_if<Experts>(&op);
+  return std::holds_alternative<Gemm>(op) || (experts != nullptr && experts->gemm);
+}
+
 class CpuDriver final : public runtime::HostDriver {
  public:
   CpuDriver(const Target& target, ParallelFor host_threads)
@@ -61,9 +66,10 @@ class CpuDriver final : public runtime::HostDriver {
       without_tiles_.features.erase(std::string(name));
   }
 
-  const Target& target_for_gemm() const override {
-    return without_tiles_.features == target().features || request_tiles() ? target()
-                                                                           : without_tiles_;
+  // Permission for AMX is asked only when it is needed, since it forbids small signal stacks.
+  const Target& target_for(const Operation& op) const override {
+    const bool needs_permission = may_use_tiles(op) && without_tiles_.features != target().features;
+    return needs_permission && !request_tiles() ? without_tiles_ : target();
   }
 
   std::unique_ptr<runtime::Module> load(const runtime::Loadable& kernel) override {
