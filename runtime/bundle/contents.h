@@ -37,6 +37,7 @@ BundleContents decode_bundle(std::span<const std::byte> bytes);
 std::vector<Bundle> installed_bundles();
 
 struct DevicePlan {
+  Operation op;  ///< The one asked for, unless an old bundle holds it with wider weights.
   ops::Plan plan;
   /// Why a bundle that holds the operation is not used, if there is such a bundle.
   std::string passed_over{};

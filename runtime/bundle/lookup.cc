@@ -81,7 +81,7 @@ ops::Plan take(const BundledOperation& bundled, const ops::Plan& wanted, std::in
   return plan;
 }
 
-// Whether a caller may pack weights with the one and launch the other.
+// Whether a caller might pack weights with `bundled` and pass them to a kernel of `wanted`.
 bool shares_weights(const BundledOperation& bundled, const ops::Plan& wanted,
                     const CompileOptions& options) {
   const Family family = bundled.first().family;
@@ -91,6 +91,7 @@ bool shares_weights(const BundledOperation& bundled, const ops::Plan& wanted,
          });
 }
 
+// Plans an operation that the bundle lacks, so that it reads weights packed for `bundled`.
 ops::Plan plan_beside(const BundledOperation& bundled, const Operation& op, const Target& target,
                       CompileOptions options) {
   options.family = bundled.first().family;
@@ -121,7 +122,8 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
                               wanted.name, *objection);
     log(LogLevel::Warning, passed_over);
   }
-  // A GPU's layouts go by its limits. It may have features that were unknown to the bundle's Kiln.
+  // A GPU's layouts depend on its limits, so those are the bundle's. The features are the device's,
+  // since the Kiln that made the bundle may not have known them all.
   Target target = bundle.target();
   if (target.is_gpu()) target.features = driver.target().features;
   for (const BundledOperation& each : operations) {
@@ -136,19 +138,19 @@ DevicePlan plan_for_device(const Operation& op, const Driver& driver,
                            const CompileOptions& options) {
   const Target& target = driver.target_for(op);
   const ops::Plan wanted = plan_and_warn(op, target, options);
-  if (driver.interprets()) return {wanted};
+  if (driver.interprets()) return {op, wanted};
 
   std::string passed_over;
   const std::optional<Operation> wide = ops::with_widened_weights(op);
   for (const Bundle& bundle : bundles_for(driver, target, options)) {
-    std::optional<ops::Plan> plan = plan_from(bundle, op, wanted, driver, options, passed_over);
-    if (!plan && wide && options.choices.empty()) {
-      const ops::Plan for_wide = ops::plan(*wide, target, options);
-      plan = plan_from(bundle, *wide, for_wide, driver, options, passed_over);
-    }
-    if (plan) return {*plan, passed_over};
+    if (const auto plan = plan_from(bundle, op, wanted, driver, options, passed_over))
+      return {op, *plan, passed_over};
+    if (!wide || !options.choices.empty()) continue;
+    const ops::Plan for_wide = ops::plan(*wide, target, options);
+    if (const auto plan = plan_from(bundle, *wide, for_wide, driver, options, passed_over))
+      return {*wide, *plan, passed_over};
   }
-  return {wanted, passed_over};
+  return {op, wanted, passed_over};
 }
 
 }  // namespace kiln::runtime

@@ -17,12 +17,11 @@ struct OpKernel::State {
 };
 
 OpKernel::OpKernel(const Device& device, const Operation& op, const CompileOptions& options) {
-  const auto [plan, passed_over] = runtime::plan_for_device(op, Inside::driver(device), options);
+  const auto [planned, plan, passed_over] =
+      runtime::plan_for_device(op, Inside::driver(device), options);
   try {
-    const std::optional<Operation> wide = ops::with_widened_weights(op);
-    const bool is_wide = wide && plan.name == to_string(*wide);
     const auto state = std::make_shared<State>(
-        State{op, plan.layouts, {device, ops::signature_of(is_wide ? *wide : op), plan, options}});
+        State{op, plan.layouts, {device, ops::signature_of(planned), plan, options}});
     auto layout = plan.layouts.begin();
     for (OperandInfo& operand : state->operands) {
       if (operand.kind == OperandKind::Weights && operand.present) operand.cols = layout++->bytes();
@@ -30,7 +29,7 @@ OpKernel::OpKernel(const Device& device, const Operation& op, const CompileOptio
     state_ = state;
   } catch (const Error& error) {
     if (passed_over.empty()) throw;
-    // Where there is no compiler by design, the bundle is what needs mending.
+    // A deployment may lack a compiler on purpose, so name the bundle's problem first.
     fail(error.code(), "{}; nor can it be compiled: {}", passed_over, error.what());
   }
 }
@@ -89,7 +88,7 @@ const Operation& OpKernel::operation() const { return state_->op; }
 
 const Device& OpKernel::device() const { return state_->launcher.device(); }
 
-// Inline, these would give a host GCC 12's false warning of an uninitialised formula.
+// These are not inline, since GCC 12 would then warn a host falsely of an uninitialised formula.
 
 ActivationKernel::ActivationKernel(const Device& device, const Activation& op,
                                    const CompileOptions& options)
