@@ -15,8 +15,11 @@ using namespace ir;
 using enum CheckedMemory::Hold;
 
 void Background::prepare_signals(const Copy& copy) {
-  for (std::int64_t i = 0; i < kernel_.memories[copy.signals].size; ++i)
-    signals_[{copy.signals, i}] = {};
+  for (std::int64_t i = 0; i < kernel_.memories[copy.signals].size; ++i) {
+    Signal& signal = signals_[{copy.signals, i}];
+    if (signal.copy) throw Fault(0, fmt::format("prepares signal {} during its copy", i));
+    signal = {};
+  }
 }
 
 void Background::start_copy(const Copy& copy, std::int64_t to, std::int64_t from,

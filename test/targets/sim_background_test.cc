@@ -23,6 +23,7 @@ enum class Slip {
   None,
   SignalUnprepared,
   SignalUnannounced,
+  SignalPreparedDuringCopy,
   LoadBeforeLanding,
   MultiplyBeforeLanding,
   WrongRound,
@@ -64,7 +65,8 @@ Kernel summing_kernel(Slip slip, bool bulk = true, int alignment = kSquareBytes)
     if (slip != Slip::CopyWithoutBarrier) b.barrier();
   }
   y.store(b.thread_index(), sums.load(0));
-  if (slip == Slip::CopyLeftRunning) start(0);
+  if (slip == Slip::CopyLeftRunning || slip == Slip::SignalPreparedDuringCopy) start(0);
+  if (slip == Slip::SignalPreparedDuringCopy) prepare_signals(b, copy);
   return std::move(b).finish();
 }
 
@@ -95,6 +97,7 @@ TEST(SimBackground, FindsEachSlip) {
   for (const auto& [slip, message] : std::vector<std::pair<Slip, std::string>>{
            {Slip::SignalUnprepared, "not prepared"},
            {Slip::SignalUnannounced, "before a wait and a barrier"},
+           {Slip::SignalPreparedDuringCopy, "prepares signal 0 during its copy"},
            {Slip::LoadBeforeLanding, "reads buffer[0] before what is on its way there has landed"},
            {Slip::MultiplyBeforeLanding, "read buffer[0], before what is on its way"},
            {Slip::WrongRound, "waits for round 0"},
