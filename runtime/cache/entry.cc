@@ -77,8 +77,6 @@ std::optional<CacheEntry> decode_entry(std::string_view key, std::span<const std
   };
 }
 
-// Compiled in, so that the library needs no libxxhash and cannot clash with a host's.
-
 std::uint64_t checksum(std::span<const std::byte> bytes, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }

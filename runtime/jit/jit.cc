@@ -51,7 +51,7 @@ CacheRequest request_for(const ops::Program& program, const Target& target,
       fmt::format("{}; {}; {} {}; {}{}", generator_fingerprint(), program.entry, target.arch_name(),
                   fmt::join(target.features, ","), compiler.identity(target), program.host_ir)};
 } catch (const Error& error) {
-  // Where there is no compiler by design, this is what tells which kernel a bundle lacks.
+  // In a deployment with no compiler, the name tells which kernel the bundle lacks.
   fail(error.code(), "cannot compile '{}': {}", program.name, error.what());
 }
 

@@ -169,7 +169,7 @@ Argument ArgumentReader::read_tensor(const void* args, int operand, const Slice&
                           (last + 1) * tensor.element_size);
 }
 
-// Other overlaps cannot be told cheaply from rows that interleave.
+// Only equal pointers are caught: tensors whose ranges overlap may just have interleaved rows.
 void ArgumentReader::check_pair(const void* args, const Pair& pair) const {
   const Tensor& a = tensors_[pair.output];
   const Tensor& b = tensors_[pair.other];

@@ -68,7 +68,7 @@ class ArgumentReader {
     std::optional<std::size_t> stride{};
     std::optional<std::size_t> column_stride{};
   };
-  // An output, and another tensor that must not start where it does unless it may replace that.
+  // An output and another tensor, which may share a buffer only if `may_replace`.
   struct Pair {
     int output;
     int other;

@@ -10,7 +10,8 @@ namespace kiln {
 namespace {
 
 struct Recording {
-  // The graph's own, and then that of each module, which may be another of the same name.
+  // The graph's device, then each launch's. Those keep the modules' drivers alive, and may differ
+  // from the first if the device was opened twice.
   std::vector<Device> owners;
   std::vector<runtime::RecordedLaunch> launches{};
 };

@@ -32,7 +32,7 @@ class Launcher {
     Geometry geometry;
     ops::GridRule grid;
     std::vector<int> slots;
-    bool in_order;  // Whether those are simply the first ones.
+    bool in_order;  // Whether `slots` is 0, 1, 2, ..., so that a launch need not reorder them.
   };
   struct LoadedClass {
     std::int64_t size_class;

@@ -50,8 +50,8 @@ Machine machine_of(const Target& target) {
 class CpuCompiler final : public runtime::Compiler {
  public:
   void check(const Target& target) const override {
-    runtime::refuse_feature(target,
-                            feature::kBF16);  // LLVM would call what GCC 12's library lacks.
+    // For bf16, LLVM would call functions that GCC 12's runtime library lacks.
+    runtime::refuse_feature(target, feature::kBF16);
     runtime::refuse_feature(target, feature::kDependentLaunch);
   }
 

@@ -55,8 +55,8 @@ constexpr std::string_view kAwaitMultiplies = R"(void {name}() {{
   asm volatile("wgmma.wait_group.sync.aligned {pending};" ::: "memory");
 }})";
 
-// Each is a group of its own. B's descriptor has its address and its pitch in units of 16 bytes,
-// and the mode that swizzles 128 bytes.
+// Each multiply is committed as a group of its own, so that waits can count them. B's descriptor
+// holds its address and pitch in units of 16 bytes, and the mode for a swizzle of 128 bytes.
 constexpr std::string_view kStartMultiply = R"(void {name}(u32x4 a, const u16* b, u32 index, i32 pitch, f32* c) {{
   asm volatile("{{ .reg .b64 b; mov.b64 b, {{%{b}}}; wgmma.fence.sync.aligned; "
                "wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} "
@@ -84,7 +84,7 @@ void add_background_intrinsics(std::vector<codegen::Intrinsic>& all) {
     add(fmt::format("await_multiplies_{}", pending), kAwaitMultiplies, arg("pending", pending));
   for (const ir::MatrixInstruction& matrix : ir::kMatrixInstructions) {
     if (matrix.b != nullptr) continue;
-    const int lanes = matrix.m * matrix.n / matrix.threads;
+    const int lanes = matrix.c_lanes();
     const auto list = [](int first, int end, std::string_view separator) {
       return fmt::to_string(fmt::join(iota(first, end), separator));
     };

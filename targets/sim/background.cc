@@ -33,7 +33,7 @@ void Background::start_copy(const Copy& copy, std::int64_t to, std::int64_t from
     throw Fault(0, fmt::format("copies {} elements to {}, which are not whole vectors", count, to));
   own.copy = hold({copy.to, to, count, Writing});
   for (std::int64_t i = 0; i < count; i += piece) {
-    std::memcpy(memories_[copy.to].held(0, to + i),
+    std::memcpy(memories_[copy.to].access_held(0, to + i),
                 memories_[copy.from].read(0, from + i, kPieceBytes), kPieceBytes);
   }
 }
@@ -53,21 +53,23 @@ void Background::start_multiply(const Multiply& multiply, const Register& a, std
   const auto first_k = static_cast<int>(b % kSquareSize);
   if (first_k % matrix.k != 0 || first_k >= kSquareDepth)
     throw Fault(0, fmt::format("takes B from {}, which is not in a square's first column", b));
-  Register c({matrix.sums, matrix.m * matrix.n / matrix.threads}, kernel_.threads);
-  const int lanes = c.type().lanes;
   std::vector<Held>& held = multiplies_.emplace_back();
-  held.push_back(hold({multiply.sums, sums, lanes, Writing}));
+  held.push_back(hold({multiply.sums, sums, matrix.c_lanes(), Writing}));
 
   std::vector<float> right;
   for (int k = 0; k < matrix.k; ++k) {
     for (int column = 0; column < matrix.n; ++column) {
       const std::int64_t at = b - first_k + place_in_shared(first_k + k, column, multiply.pitch);
+      // Only each 8 elements along k are adjacent.
       if (k % 8 == 0) held.push_back(hold({multiply.b, at, 8, Reading}));
-      const std::byte* const bits = memories_[multiply.b].held(0, at);
+      const std::byte* const bits = memories_[multiply.b].access_held(0, at);
       right.push_back(bits ? as_float(a.type().scalar, simd::load<std::uint16_t>(bits)) : NAN);
     }
   }
-  const auto own_sums = [&](int thread) { return memories_[multiply.sums].held(thread, sums); };
+  Register c({matrix.sums, matrix.c_lanes()}, kernel_.threads);
+  const auto own_sums = [&](int thread) {
+    return memories_[multiply.sums].access_held(thread, sums);
+  };
   for (int thread = 0; thread < kernel_.threads; ++thread) c.from_bytes(thread, own_sums(thread));
   for (int first = 0; first < kernel_.threads; first += matrix.threads)
     multiply_matrices(matrix, a, right, c, c, first);

@@ -64,12 +64,12 @@ std::byte* CheckedMemory::write(int thread, std::int64_t index, int size) {
 
 void CheckedMemory::hold(std::int64_t index, std::int64_t count, Hold how) {
   const bool shared = declaration_.space == ir::Space::Shared;
+  const bool writes = how == Hold::Writing;
   for_each_held(index, count, [&](History& history, std::int64_t at) {
     const auto refuse = [&](std::string_view why) {
-      throw Fault(0, fmt::format("starts to {} {}[{}], {}", how == Hold::Reading ? "read" : "write",
+      throw Fault(0, fmt::format("starts to {} {}[{}], {}", writes ? "write" : "read",
                                  declaration_.name, at, why));
     };
-    const bool writes = how == Hold::Writing;
     if (shared && history.is_held(Hold::Writing))
       refuse("before what is on its way there has landed");
     if (writes && history.is_held(Hold::Reading)) refuse("which is in use in the background");
@@ -89,7 +89,7 @@ void CheckedMemory::release(std::int64_t index, std::int64_t count, Hold how) {
   });
 }
 
-std::byte* CheckedMemory::held(int thread, std::int64_t index) {
+std::byte* CheckedMemory::access_held(int thread, std::int64_t index) {
   const std::int64_t position = locate(thread, index, element_size_);
   return declaration_.is_global() || histories_[position].write.phase != 0 ? element(position)
                                                                            : nullptr;

@@ -40,16 +40,16 @@ class CheckedMemory {
 
   /// What is being done to some elements in the background.
   enum class Hold { Reading, Writing };
-  /// Until it is released, no thread may write `count` elements, nor read them if it writes. Holds
-  /// on private memory are on every thread's elements, and may be repeated.
+  /// Until `release`, no thread may write these elements, and for `Writing` none may read them. In
+  /// private memory a hold covers every thread's elements, and several may overlap.
   void hold(std::int64_t index, std::int64_t count, Hold how);
   void release(std::int64_t index, std::int64_t count, Hold how);
-  /// For the holder. Null if nothing has written the element.
-  std::byte* held(int thread, std::int64_t index);
+  /// An element for the work that holds it, with no check for races. Null if it is unwritten.
+  std::byte* access_held(int thread, std::int64_t index);
 
  private:
   static constexpr int kSeveralThreads = -1;
-  static constexpr int kAwaited = -2;  // Every thread has waited for it.
+  static constexpr int kAwaited = -2;  // A copy, which each thread waits for itself.
 
   // Who last touched an element, and between which barriers. Phase 0 is never.
   struct Touch {

@@ -10,7 +10,7 @@
 namespace kiln::dlpack {
 namespace {
 
-// The structs of the released kernels have a null pointer for each tensor that is absent.
+// Launches by name for a typed struct such as `KilnGemvArgs`, in which an absent tensor is null.
 void launch_given(const OpKernel& kernel, std::initializer_list<KilnOperand> numbers,
                   std::initializer_list<KilnOperand> tensors, KilnArgs args) {
   std::array<KilnOperand, ir::kMaxParameters> operands;

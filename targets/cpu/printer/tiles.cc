@@ -7,24 +7,24 @@ namespace {
 
 using namespace ir;
 
-// Of A, B and the sums.
+// How the eight tile registers are shared among A, B and the sums.
 constexpr std::array kFirstRegister = {0, 2, 4};
 constexpr std::array kRegisters = {2, 2, 4};
 
-// XSAVEC's area, when it has only the tiles and their configuration.
-constexpr int kSavedHeader = 512;
-constexpr int kSavedBytes = kSavedHeader + 64 + 64 + 8192;
-constexpr const char* kTileState = "i32 393216";  // Components 17 and 18.
+// XSAVEC's area: a legacy region, a header, the tiles' configuration and their data.
+constexpr int kHeaderOffset = 512;
+constexpr int kSavedBytes = kHeaderOffset + 64 + 64 + 8192;
+constexpr const char* kTileState = "i32 393216";  // Bits 17 and 18 select the last two.
 
 int words_along_k(const MatrixInstruction& matrix) {
   return matrix.k * bits_of(matrix.factors[0]) / 32;
 }
 
-// The operand of LDTILECFG.
+// The operand of LDTILECFG: palette 1, then the bytes per row and the rows of each register.
 LlvmValue configuration(const MatrixInstruction& matrix) {
   const std::array rows = {matrix.m, words_along_k(matrix), matrix.m};
   const std::array words = {words_along_k(matrix), matrix.n, matrix.n};
-  std::array<std::uint32_t, 64> bytes = {1};  // The palette.
+  std::array<std::uint32_t, 64> bytes = {1};
   for (std::size_t role = 0; role < rows.size(); ++role) {
     for (int i = kFirstRegister[role]; i < kFirstRegister[role] + kRegisters[role]; ++i) {
       bytes[16 + 2 * i] = 4 * words[role];
@@ -48,7 +48,7 @@ void TileWriter::enter() {
   out_.line("%.configuration = alloca [64 x i8], align 64");
   // XSAVEC writes only a part of the header, and XRSTOR checks the rest.
   out_.line("store <64 x i8> zeroinitializer, ptr {}",
-            out_.let("getelementptr i8, ptr %.saved, i32 {}", kSavedHeader));
+            out_.let("getelementptr i8, ptr %.saved, i32 {}", kHeaderOffset));
   out_.perform("x86.xsavec64", {"ptr %.saved", "i32 0", kTileState});
   out_.line("store {}, ptr %.configuration", configuration(instruction_of(*matrix_)).typed());
   out_.perform("x86.ldtilecfg", {"ptr %.configuration"});
@@ -85,7 +85,7 @@ void TileWriter::multiply(const Instruction& instruction, std::span<const LlvmVa
     const std::vector<std::string> a = take(A, tiles.down);
     const std::vector<std::string> b = take(B, tiles.across);
     for (int i = 0; i < tiles.down; ++i) {
-      // The hint keeps A from displacing B.
+      // This load is non-temporal, so that A does not evict B from the cache.
       move("x86.tileloaddt164", a[i], A, i * matrix.m, k);
       for (int j = 0; j < tiles.across; ++j) {
         if (i == 0) move(kLoad, b[j], B, k, j * matrix.n);

@@ -8,8 +8,8 @@
 
 namespace kiln::cpu {
 
-/// Prints a kernel's use of AMX, if it has any. LLVM's own allocation of tiles would discard those
-/// of the host, and libraries such as ggml configure theirs only once for each thread.
+/// Prints a kernel's use of AMX, if it has any. It allocates the tile registers itself, because
+/// LLVM would discard the host's configuration, which libraries such as ggml set once per thread.
 class TileWriter {
  public:
   TileWriter(LlvmWriter& out, const ir::Kernel& kernel);
@@ -23,8 +23,8 @@ class TileWriter {
  private:
   enum Role { A, B, Sums };
 
-  /// The next few registers of a role. Tiles are not renamed, so taking turns lets multiplies
-  /// overlap.
+  /// The next `count` registers of a role, in rotation. The processor does not rename tile
+  /// registers, so reusing one at once would keep multiplies from overlapping.
   std::vector<std::string> take(Role role, int count);
 
   LlvmWriter& out_;

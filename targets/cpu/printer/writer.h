@@ -67,9 +67,8 @@ class LlvmWriter {
   int next_name_ = 0;
 };
 
-// Prints the dot products and lookups, whose intrinsics each want their operands in a form of their
-// own. LLVM ends the process if it is asked for one that the processor lacks, so the verifier has
-// checked `ir::has_instruction`.
+// Dot products and lookups. LLVM ends the process on an intrinsic that the processor lacks, so
+// these rely on the verifier's check of `ir::has_instruction`.
 
 LlvmValue print_dot(LlvmWriter& out, const Target& target, ir::Op op,
                     std::span<const LlvmValue> operands);
