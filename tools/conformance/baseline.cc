@@ -37,7 +37,7 @@ Inputs repeating_inputs(const Case& test) {
   return inputs;
 }
 
-// Throws unless the others repeat them.
+// The first rows of each output. Throws unless all later rows repeat them.
 Images distinct_rows(const Images& outputs) {
   Images distinct;
   for (const auto& [name, image] : outputs) {
@@ -70,16 +70,17 @@ Baseline::Baseline(const Device& device, const Operation& op, Family family, std
       inputs_(repeating_inputs(test_)),
       harness_(device, test_, inputs_, family),
       outputs_(distinct_rows(harness_.launch(inputs_, {}))) {
+  const Path path = path_of(family, device.target());
   Case plain = test_;
   std::optional<Formula>& activation = product_of(plain.op).activation;
   if (!activation || is_defined(*activation)) {
-    require_accurate(outputs_, test_, path_of(family, device.target()));
+    require_accurate(outputs_, test_, path);
     return;
   }
   activation.reset();
   const Inputs inputs = repeating_inputs(plain);
   require_accurate(distinct_rows(Harness(device, plain, inputs, family).launch(inputs, {})), plain,
-                   path_of(family, device.target()));
+                   path);
 }
 
 void Baseline::check(const OpKernel& kernel) {

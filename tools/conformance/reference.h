@@ -69,6 +69,8 @@ struct Path {
   Family family = Family::Portable;
   bool has_tiles = false;  ///< Whether a CPU multiplies matrices of bf16.
   bool is_gemm = false;    ///< An operation's own reference sets this.
+
+  bool uses_tiles() const { return is_gemm && has_tiles; }
 };
 
 inline Path path_of(Family family, const Target& target) {

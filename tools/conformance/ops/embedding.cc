@@ -35,12 +35,11 @@ Inputs embedding_inputs(const Embedding& op, const Case& test, Random& random) {
 }
 
 Expectations embedding_reference(const Embedding& op, const Inputs& inputs, Path /*path*/) {
-  Expected y = Expected::zeros(inputs.rows(), op.weights.k, 1);
+  Expected y = Expected::zeros(inputs.rows(), op.weights.k);
   for (std::int64_t row = 0; row < inputs.rows(); ++row) {
     const auto id = static_cast<std::int64_t>(inputs["x"](row, 0));
     if (id >= 0 && id < op.weights.n)
-      std::ranges::copy(decode_channel(inputs.weights.at("weights"), id, 0).values,
-                        &y.values(row, 0));
+      std::ranges::copy(decode_channel(inputs.weights.at("weights"), id).values, &y.values(row, 0));
   }
   return {{"y", y}};
 }

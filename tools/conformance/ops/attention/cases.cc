@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "tools/conformance/ops/attention/cache.h"
+#include "tools/conformance/ops/attention/reference.h"
 #include "tools/conformance/suite.h"
 
 namespace kiln::conformance {

@@ -1,9 +1,10 @@
+#include "tools/conformance/ops/attention/reference.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "tools/conformance/encoding.h"
-#include "tools/conformance/ops/attention/cache.h"
 
 namespace kiln::conformance {
 namespace {
@@ -36,7 +37,8 @@ class AttentionReference {
     return {start, start + size_};
   }
 
-  std::vector<Bounded> turned(std::vector<Bounded> head, std::string_view norm, Place place) const {
+  std::vector<Bounded> norm_and_rope(std::vector<Bounded> head, std::string_view norm,
+                                     Place place) const {
     if (op_.qk_norm) {
       double squares = 0;
       for (const Bounded& each : head) squares += each.value * each.value;
@@ -66,7 +68,7 @@ class AttentionReference {
                     rounded(channels[i] * (1 / scale), op_.cache_dtype.value_or(op_.dtype)));
         }
       };
-      store(keys_, turned(head_of("k", row, head), "k_norm", place), key_scale_);
+      store(keys_, norm_and_rope(head_of("k", row, head), "k_norm", place), key_scale_);
       store(values_, head_of("v", row, head), value_scale_);
     }
   }
@@ -89,7 +91,7 @@ class AttentionReference {
   // A relative error e of one weight moves a result by e times that weight's share of
   // `|value| + |result|`.
   void attend(std::int64_t row, std::int64_t head, Place place, Expected& y) const {
-    std::vector<Bounded> query = turned(head_of("x", row, head), "q_norm", place);
+    std::vector<Bounded> query = norm_and_rope(head_of("x", row, head), "q_norm", place);
     for (Bounded& each : query) each = rounded(each, op_.dtype);
     std::vector<std::pair<Bounded, std::int64_t>> scores;
     const double sink =

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tools/conformance/ops/gemv/builders.h"
+#include "tools/conformance/ops/gemv/reference.h"
 
 namespace kiln::conformance {
 namespace {
@@ -37,7 +37,7 @@ void append_row(BoundedRow& row, const Expected& sums) {
   for (std::int64_t col = 0; col < sums.values.cols; ++col) row.push_back(sums.at(0, col));
 }
 
-BoundedRow paired_anew(const BoundedRow& row, Pairing from, Pairing to) {
+BoundedRow with_pairing(const BoundedRow& row, Pairing from, Pairing to) {
   const std::size_t width = row.size() / 2;
   const auto place = [&](Pairing pairing, std::size_t j, std::size_t is_up) {
     if (pairing == Pairing::Interleaved) return 2 * j + is_up;
@@ -67,7 +67,7 @@ BoundedRow hidden_of(const Experts& op, const Inputs& inputs, std::int64_t token
   append_row(sums, multiply(up, inputs, "up", "up_bias", expert, x, alpha, path));
   const Pairing wanted = op.activation.pairing();
   if (op.activation.gated())
-    sums = paired_anew(sums, op.gate ? Pairing::GateFirst : op.pairing.value_or(wanted), wanted);
+    sums = with_pairing(sums, op.gate ? Pairing::GateFirst : op.pairing.value_or(wanted), wanted);
   BoundedRow hidden = activate(op.activation, sums, inputs.parameters);
   for (Bounded& h : hidden) h = rounded(h, op.dtype);
   return hidden;
@@ -81,8 +81,8 @@ BoundedRow result_of(const Experts& op, const Inputs& inputs, std::int64_t exper
     h(0, k) = hidden[k].value;
     peak = std::max(peak, std::abs(hidden[k].value) + hidden[k].slack);
   }
-  const double half_step = op.int8_activations && path.family == Family::CpuVector ? peak / 254 : 0;
-  const double of_weight = op.int8_activations && path.is_gemm && path.has_tiles ? 0x1p-8 : 0;
+  const double half_step = rounds_to_bytes(op, path) ? peak / 254 : 0;
+  const double of_weight = op.int8_activations && path.uses_tiles() ? 0x1p-8 : 0;
   BoundedRow result;
   append_row(result, multiply({op.down, op.dtype, op.down_bias}, inputs, "down", "down_bias",
                               expert, h, 1, path));
@@ -101,7 +101,7 @@ Expectations experts_reference(const Experts& op, const Inputs& inputs, Path pat
   path.is_gemm = op.gemm;
   Expected y = Expected::zeros(inputs.rows(), op.down.n);
   y.operand_dtype = op.dtype;
-  if (op.int8_activations && path.family == Family::CpuVector) {
+  if (rounds_to_bytes(op, path)) {
     y.operand_dtype = DType::I8;
     y.rounded_products = 2;
   }

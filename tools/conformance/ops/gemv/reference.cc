@@ -1,4 +1,4 @@
-#include "tools/conformance/reference.h"
+#include "tools/conformance/ops/gemv/reference.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,30 +7,23 @@
 #include <vector>
 
 #include "tools/conformance/encoding.h"
-#include "tools/conformance/ops/gemv/builders.h"
 #include "tools/conformance/reference/formulas.h"
 
 namespace kiln::conformance {
 namespace {
 
-bool has_tiles(Path path) { return path.is_gemm && path.has_tiles; }
-
 /// How many of a product's two factors may be rounded to the dtype.
 int rounded_factors(const Gemv& op, Path path) {
-  if (path.family != Family::TensorCore && !(has_tiles(path) && op.dtype == DType::BF16)) return 0;
+  if (path.family != Family::TensorCore && !(path.uses_tiles() && op.dtype == DType::BF16))
+    return 0;
   const auto is_inexact = [&](double entry) { return round_to(entry, op.dtype) != entry; };
   const WeightFormat& format = op.weights.format;
   const int largest_scale = format.scale_dtype == DType::U8 ? 15 : 127;
   const bool inexact_product = format.super_group != 0 && format.encoding == Encoding::Linear &&
                                is_inexact(((1 << format.bits) - 1) * largest_scale);
-  return (op.x_scale ? 1 : 0) + ((path.is_gemm && format.bits <= 8) || inexact_product ||
-                                         std::ranges::any_of(format.table, is_inexact)
-                                     ? 1
-                                     : 0);
-}
-
-bool rounds_to_bytes(const Gemv& op, Path path) {
-  return op.int8_activations && path.family == Family::CpuVector;
+  const bool rounds_weight = (path.is_gemm && format.bits <= 8) || inexact_product ||
+                             std::ranges::any_of(format.table, is_inexact);
+  return (op.x_scale ? 1 : 0) + (rounds_weight ? 1 : 0);
 }
 
 DType operand_dtype(const Gemv& op, Path path) {
@@ -116,7 +109,7 @@ std::vector<std::vector<Bounded>> project(const Gemv& op, const Inputs& inputs, 
         magnitude += std::abs(a(row, k)) * sizes[k];
         rounding += distances(row, k) * std::abs(channel[k]);
       }
-      if (rounds_to_bytes(op, path) && has_tiles(path))
+      if (rounds_to_bytes(op, path) && path.uses_tiles())
         rounding = std::max(rounding, ulp(1, DType::BF16) * magnitude);
       rows[row].emplace_back(
           alpha * sum + bias,

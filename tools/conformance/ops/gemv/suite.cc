@@ -9,6 +9,7 @@
 
 #include "tools/conformance/encoding.h"
 #include "tools/conformance/ops/gemv/builders.h"
+#include "tools/conformance/ops/gemv/reference.h"
 #include "tools/conformance/reference/formulas.h"
 
 namespace kiln::conformance {
@@ -154,9 +155,7 @@ Suite<Gemv> suite_of(const Gemv& /*op*/) {
     add_gemvs(list);
     add_fused_gemvs(list);
   };
-  return {add_cases, spell_gemv, gemv_inputs, [](const Gemv& op, const Inputs& inputs, Path path) {
-            return gemv_reference(op, inputs, path);
-          }};
+  return {add_cases, spell_gemv, gemv_inputs, gemv_reference};
 }
 
 Suite<Gemm> suite_of(const Gemm& /*op*/) {
