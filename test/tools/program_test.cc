@@ -21,6 +21,7 @@ using testing::HasSubstr;
 TEST_F(Program, ExplainsItself) {
   EXPECT_THAT(output_of("--help"), HasSubstr("dequantize"));
   EXPECT_THAT(output_of("run gemv --help"), HasSubstr("--weights"));
+  EXPECT_THAT(output_of("bench --help"), HasSubstr("28672 x 4096"));
   EXPECT_THAT(output_of("--version"), testing::StartsWith("kiln "));
 }
 

@@ -249,14 +249,15 @@ void declare_bench(const Command& command) {
                                    {"experts", Workload::Experts},
                                    {"router", Workload::Router},
                                    {"attention", Workload::Attention}}));
-  command.option("--m", "M,...", options.rows, "Rows of x (default 1)", parse_count_list);
-  command.option("--n", "N", options.n, "Output channels of a product", parse_extent);
-  command.option("--k", "K", options.k, "Input channels of a product", parse_extent);
+  command.option("--m", "M,...", options.rows,
+                 "The row counts of x, each timed in turn (default 1)", parse_count_list);
+  command.option("--n", "N", options.n, "Output channels for gemv, gemm and host", parse_extent);
+  command.option("--k", "K", options.k, "Input channels for gemv, gemm and host", parse_extent);
   command.option("--cols", "C", options.cols, "The width of an activation's x", parse_extent);
   command.option("--context", "N", options.context,
                  "The length of attention's sequences (default 4096)", parse_extent);
   command.option("--shape", "NAME", options.model,
-                 "Of the experts: qwen3-30b-a3b or gpt-oss-20b (default: both)",
+                 "The model for experts and router: qwen3-30b-a3b or gpt-oss-20b (default: both)",
                  one_of<Model>({{"qwen3-30b-a3b", Model::Qwen3}, {"gpt-oss-20b", Model::GptOss}}));
   add_format(command, options.format);
   add_dtype(command, options.dtype);
@@ -267,6 +268,28 @@ void declare_bench(const Command& command) {
   add_tuning(command, options.tuning);
   add_device(command, options.device);
   add_json(command, options.json);
+  command.footer(
+      "Workloads, by default with the shapes of Llama-3-8B:\n"
+      "  gemv, gemm  N x K is 6144 x 4096, 4096 x 4096, 28672 x 4096 and 4096 x 14336. If only one "
+      "of\n"
+      "              --n and --k is given, the other is 4096.\n"
+      "  activation  swiglu, to an output of width 14336.\n"
+      "  layer       The four GEMVs of a layer, in a chain.\n"
+      "  ffn         The feed-forward block in int4. 'bare' is its two plain GEMVs, 'fused' adds "
+      "the\n"
+      "              norm, swiglu and the residual, and 'fused+add' also a residual before the "
+      "norm.\n"
+      "  experts     A layer of qwen3-30b-a3b in int4 and of gpt-oss-20b in MXFP4, with a new "
+      "random\n"
+      "              routing for each launch. Many tokens take GEMM kernels. The plain read is of "
+      "as\n"
+      "              many experts as a launch touches on average.\n"
+      "  router      The router's product and the choice of experts, for the same two models.\n"
+      "  attention   One new token in each of M sequences. The plain read is of their KV cache.\n"
+      "  host        What the GEMVs of gemv cost the host: to compile, to load from disk, and to "
+      "launch,\n"
+      "              beside a bare cuLaunchKernelEx. It needs CUDA, and uses a temporary cache.\n"
+      "An option that does not apply to the workload is refused.");
 }
 
 }  // namespace kiln::cli

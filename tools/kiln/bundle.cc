@@ -63,27 +63,33 @@ ExitStatus cache_import_command(const ImportOptions& options) {
 
 void declare_export(const Command& command) {
   ExportOptions& options = command.calls(cache_export_command);
-  command.repeated("--weights", kCheckpoint, options.checkpoints, "A quantised model");
-  command.repeated("--operation", "JSON", options.operations, "Any further operation",
-                   operation_from_json);
+  command.repeated("--weights", kCheckpoint, options.checkpoints,
+                   "A quantised model. It may be left out if --operation is given");
+  command.repeated("--operation", "JSON", options.operations,
+                   "Add this operation, described in JSON", operation_from_json);
   add_target(command, "--target", options.target);
   add_dtype(command, options.use.dtype);
   add_act(command, options.use.activation);
   add_int8_activations(command, options.use.int8_activations);
   command.option("--top-k", "K", options.use.top_k,
-                 "The experts of a token (default: as the model says)", parse_extent);
+                 "How many experts a token takes (default: as the model's config says)",
+                 parse_extent);
   command.option("--ranks", "R,...", options.use.ranks,
-                 "Also the shards for these numbers of ranks", parse_count_list);
-  command.option("--m", "M", options.compile.max_rows, "Leave out the size classes for more rows",
-                 parse_rows);
+                 "Add the kernels of the shards for these numbers of ranks", parse_count_list);
+  command.option("--m", "M", options.compile.max_rows,
+                 "Leave out the size classes for more than M rows", parse_rows);
   add_compile_options(command, options.compile);
-  command.option("-o,--output", kOutputFile, options.output, "The bundle").required();
+  command.option("-o,--output", kOutputFile, options.output, "The bundle to write").required();
   add_json(command, options.json);
+  command.footer(
+      "--act is the activation of the model's gated blocks. By default the bundle has swiglu, "
+      "geglu and geglu_tanh. --weights and --operation may be repeated.");
 }
 
 void declare_import(const Command& command) {
   ImportOptions& options = command.calls(cache_import_command);
-  command.option("bundle", kInputFile, options.bundle, "From 'kiln cache export'").required();
+  command.option("bundle", kInputFile, options.bundle, "A bundle from 'kiln cache export'")
+      .required();
   add_json(command, options.json);
 }
 

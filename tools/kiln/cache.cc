@@ -64,7 +64,8 @@ void declare_cache(const Command& group) {
     add_json(command, command.calls(function));
   };
   add("list", "List the kernels on disk", cache_list_command);
-  add("verify", "Check the kernels on disk for damage", cache_verify_command);
+  add("verify", "Name the damaged kernels on disk, and exit with 1 if there are any",
+      cache_verify_command);
   add("clear", "Delete the kernels on disk", cache_clear_command);
   declare_export(group.add("export", "Compile all kernels of a model into a bundle"));
   declare_export_model(

@@ -1,7 +1,7 @@
 #pragma once
 
-// Each command declares its options beside its work, and throws when it cannot do that work.
-// docs/command-line.md describes them.
+// Each command declares its options and its help beside its work, and throws when it cannot do that
+// work. docs/command-line.md has the conventions that they share.
 
 #include "tools/kiln/grammar/operations.h"
 #include "tools/kiln/print.h"

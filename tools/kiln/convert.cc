@@ -73,6 +73,11 @@ void declare_convert(const Command& command) {
     filter.excludes(layer).excludes(layout);
   }
   command.option("-o,--output", kOutputFile, options.output, "A .safetensors file").required();
+  command.footer(
+      "Writes all layers by default, and nothing if a chosen one is unsupported. Plain tensors "
+      "keep their bytes and the metadata are kept, but no other file is copied. A tensor with "
+      "--layout is named 'weight'.\n"
+      "A GLOB matches a whole name, with or without '.weight', and must match something.");
 }
 
 }  // namespace kiln::cli

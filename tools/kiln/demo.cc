@@ -74,6 +74,9 @@ void declare_demo(const Command& command) {
   DemoOptions& options = command.calls(demo_command);
   add_device(command, options.device);
   add_json(command, options.json);
+  command.footer(
+      "Runs the block on random weights, in two launches from the norm to the residual. Prints its "
+      "error, its time, its share of the read limit and the cache hits.");
 }
 
 }  // namespace kiln::cli

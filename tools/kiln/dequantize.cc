@@ -63,11 +63,15 @@ ExitStatus dequantize_command(const DequantizeOptions& options) {
 void declare_dequantize(const Command& command) {
   DequantizeOptions& options = command.calls(dequantize_command);
   add_weights(command, options.weights);
-  const Option device = command.option("--device", kDevice, options.device,
-                                       "Run the kernel there (default: plain host code)");
+  const Option device = command.option(
+      "--device", kDevice, options.device,
+      "Compute it from the packed weights with this device's kernel (default: plain host code)");
   add_threads(command, options.threads).needs(device);
   add_family(command, options.family).needs(device);
   add_tensor_output(command, options.output);
+  command.footer(
+      "The result is [N, K], or [experts, N, K] for a stack. A layer of plain floats is only "
+      "widened.");
 }
 
 }  // namespace kiln::cli

@@ -49,6 +49,7 @@ void declare_target(const Command& command) {
   TargetOptions& options = command.calls(target_command);
   add_target(command, "target", options.target);
   add_json(command, options.json);
+  command.footer("The output of --json can be edited, saved, and given back as a TARGET.");
 }
 
 }  // namespace kiln::cli

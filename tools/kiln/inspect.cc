@@ -86,6 +86,9 @@ void declare_inspect(const Command& command) {
   InspectOptions& options = command.calls(inspect_command);
   command.option("checkpoint", kCheckpoint, options.checkpoint, kCheckpointHelp).required();
   add_json(command, options.json);
+  command.footer(
+      "Lists each layer's shape and format, and what Kiln makes of it or why it cannot. "
+      "Unsupported layers do not change the exit status.");
 }
 
 }  // namespace kiln::cli

@@ -27,7 +27,7 @@ void declare_commands(const Command& kiln) {
   declare_cache(kiln.add("cache", "Manage compiled kernels, and bundles of them"));
   declare_test(kiln.add("test", "Check a device's kernels against float64"));
   declare_bench(kiln.add("bench", "Time kernels against a plain read of the same bytes"));
-  declare_tune(kiln.add("tune", "Search for faster schedules of GEMVs, and save them in a table"));
+  declare_tune(kiln.add("tune", "Search for faster schedules of GEMVs or GEMMs, and save them"));
   declare_demo(kiln.add("demo", "Quantise, check and time a feed-forward block of Llama-3-8B"));
 }
 

@@ -50,16 +50,20 @@ std::vector<std::int32_t> parse_tokens(const std::string& text) {
 
 void add_decoder_options(const Command& command, decoder::Options& options) {
   command.option("--dtype", "DTYPE", options.dtype,
-                 "f32, f16 or bf16 (default: f32 on a CPU, else as suits the model)",
+                 "The dtype of the activations: f32, f16 or bf16 (default: f32 on a CPU; elsewhere "
+                 "bf16 if the model has it, else f16)",
                  parse_float_dtype);
-  command.option("--cache-dtype", "DTYPE", options.cache_dtype,
-                 "Of the keys and values: also f8e4m3",
-                 one_of<DType>({{"f32", DType::F32},
-                                {"f16", DType::F16},
-                                {"bf16", DType::BF16},
-                                {"f8e4m3", DType::F8E4M3}}));
   command.option(
-      "--bits", "B", options.quantize, "Quantise floats, with zero points and groups of 64",
+      "--cache-dtype", "DTYPE", options.cache_dtype,
+      "The dtype of the KV cache: f32, f16, bf16 or f8e4m3 (default: that of the activations)",
+      one_of<DType>({{"f32", DType::F32},
+                     {"f16", DType::F16},
+                     {"bf16", DType::BF16},
+                     {"f8e4m3", DType::F8E4M3}}));
+  command.option(
+      "--bits", "B", options.quantize,
+      "Quantise float matrices to B bits, with zero points and groups of 64. The embedding and the "
+      "head get 8 bits",
       [](const std::string& text) { return QuantizeOptions{parse_bits(text), 64, true}; });
   add_int8_activations(command, options.int8_activations);
 }
@@ -146,14 +150,15 @@ ExitStatus export_model_command(const ExportModelOptions& options) {
 void declare_run_model(const Command& command) {
   RunModelOptions& options = command.calls(run_model_command);
   command.option("model", kCheckpoint, options.model, kModelHelp).required();
-  command.option("--tokens", "ID,...", options.tokens, "The prompt", parse_tokens).required();
+  command.option("--tokens", "ID,...", options.tokens, "The ids of the prompt", parse_tokens)
+      .required();
   command.option("--generate", "N", options.generate,
-                 "How many of the likeliest tokens to print (default 1)", parse_extent);
+                 "How many tokens to generate, each the likeliest (default 1)", parse_extent);
   add_context(command, options.decoder);
   add_decoder_options(command, options.decoder);
   add_device(command, options.device);
   command.option("-o,--output", kOutputFile, options.output,
-                 "Receives the logits of each of those tokens");
+                 "Receives the logits of each generated token");
 }
 
 void declare_bench_model(const Command& command) {
@@ -161,20 +166,26 @@ void declare_bench_model(const Command& command) {
   BenchModelOptions& options = command.calls(bench_model_command);
   command.option("model", kCheckpoint, options.model, kModelHelp);
   command.option("--shape", "NAME", options.shape,
-                 "Random weights: llama-3-8b, llama-3-8b-q4_k_m or qwen3-30b-a3b",
+                 "Random weights in place of a model: llama-3-8b or qwen3-30b-a3b, in int4 with an "
+                 "int8 head, or llama-3-8b-q4_k_m",
                  one_of<benchmark::ModelShape>({{"llama-3-8b", Llama3},
                                                 {"llama-3-8b-q4_k_m", Llama3Q4KM},
                                                 {"qwen3-30b-a3b", Qwen3Moe}}));
-  command.option("--tokens", "N", options.tokens, "How many to generate (default 128)",
+  command.option("--tokens", "N", options.tokens, "How many tokens to generate (default 128)",
                  parse_extent);
   command.option("--context", "N,...", options.contexts,
-                 "The lengths at which they end (default: their number)", parse_count_list);
-  command.option("--prompt", "N", options.prompt, "The tokens of a prompt, or 0 (default 512)",
+                 "The sequence lengths at which the generated tokens end (default: --tokens)",
+                 parse_count_list);
+  command.option("--prompt", "N", options.prompt,
+                 "The length of the prompt, or 0 to time none (default 512)",
                  in_range<std::int64_t>(0, kMaxExtent));
   add_decoder_options(command, options.decoder);
   add_tuning(command, options.compile.tuning);
   add_device(command, options.device);
   add_json(command, options.json);
+  command.footer(
+      "Times the reference decoder by the host's clock. Each figure is the median of five runs, "
+      "after one that is not counted.");
 }
 
 void declare_export_model(const Command& command) {
@@ -183,7 +194,7 @@ void declare_export_model(const Command& command) {
   add_context(command, options.decoder);
   add_decoder_options(command, options.decoder);
   add_target(command, "--target", options.target);
-  command.option("-o,--output", kOutputFile, options.output, "The bundle").required();
+  command.option("-o,--output", kOutputFile, options.output, "The bundle to write").required();
 }
 
 }  // namespace kiln::cli

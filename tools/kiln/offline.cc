@@ -78,6 +78,9 @@ ExitStatus supports_command(const KernelOptions& options) {
 
 // Gives `group` a command for each operation.
 void add_kernel_commands(const Command& group, ExitStatus (*function)(const KernelOptions&)) {
+  group.footer(
+      "The kernel is the one that serves --m rows. With a spec or a file as the target, no device "
+      "is needed. An option that names a tensor in 'kiln run' is a switch here.");
   const auto add = [&]<typename Op>(const Command& command, void (*add_op)(const Command&, Op&),
                                     const Op& defaults = {}) {
     KernelOptions& options = command.calls(function);
@@ -90,7 +93,7 @@ void add_kernel_commands(const Command& group, ExitStatus (*function)(const Kern
       command.option("-o,--output", kOutputFile, options.output, "Also write the binary here");
     if (function != emit_command) return add_json(command, options.json);
     command.option(
-        "--stage", "STAGE", options.stage, "ir, source (default) or asm",
+        "--stage", "STAGE", options.stage, "What to print: ir, source (default) or asm",
         one_of<Stage>({{"ir", Stage::Ir}, {"source", Stage::Source}, {"asm", Stage::Assembly}}));
   };
   add(add_kind(group, Gemv{}), add_gemv);
@@ -105,8 +108,9 @@ void add_kernel_commands(const Command& group, ExitStatus (*function)(const Kern
 void declare_offline(const Command& kiln) {
   add_kernel_commands(kiln.add("emit", "Print a kernel's IR, source or assembly"), emit_command);
   add_kernel_commands(kiln.add("compile", "Compile a kernel into the cache"), compile_command);
-  add_kernel_commands(kiln.add("supports", "Say whether a target has a kernel, or why not"),
-                      supports_command);
+  add_kernel_commands(
+      kiln.add("supports", "Name a kernel's family, or say why there is none and exit with 1"),
+      supports_command);
 }
 
 }  // namespace kiln::cli

@@ -285,18 +285,30 @@ void declare_quantize(const Command& command) {
               "One [N, K] matrix, as FILE.npy or FILE.safetensors:NAME, or a whole checkpoint")
       .required();
   command.repeated("--include", "GLOB", options.filter.include,
-                   "Quantise only these layers (default: the projections)");
+                   "Quantise only the float matrices that match (default: the projections)");
   command.repeated("--exclude", "GLOB", options.filter.exclude, "Keep these layers as they are");
   command.flag("--experts", options.experts, "Quantise stacks of experts too");
-  command.flag("--transpose", options.transpose, "The matrices are [K, N]");
+  command.flag("--transpose", options.transpose,
+               "The matrices are stored as [K, N]. GPT-2's are recognised without it");
   add_format(command, options.format);
-  command.flag("--symmetric", options.symmetric, "Give a folder's groups no zero points");
+  command.flag("--symmetric", options.symmetric,
+               "Leave out the zero points that a folder has by default");
   command
       .option("-o,--output", kOutputFileOrFolder, options.output,
-              "A .safetensors file; or a folder for Transformers, by default with experts, zero "
-              "points and groups of 64")
+              "A .safetensors file, or a new or empty folder")
       .required();
   add_json(command, options.json);
+  command.footer(
+      "Prints the relative L2 error of each quantised layer, and keeps the other layers as they "
+      "are.\n"
+      "By default it quantises only projections, which it knows by their names. It leaves out "
+      "embeddings, position tables, routers, norms, biases and parameters that are not a module's "
+      "weight. It never quantises scales or codes, and refuses a checkpoint with a layer that Kiln "
+      "cannot read.\n"
+      "A GLOB matches a whole name, with or without '.weight', and must match something.\n"
+      "If the source is a folder and the output is not named like a file, it writes a folder for "
+      "Transformers, with the config and the tokenizer. The defaults are then those of KilnConfig: "
+      "groups of 64 with zero points, the experts quantised, and the output head kept.");
 }
 
 }  // namespace kiln::cli

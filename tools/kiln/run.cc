@@ -54,8 +54,13 @@ io::Tensor read_operand(const OperandInfo& operand, const OperandFile& file,
 }  // namespace
 
 void add_run_options(const Command& command, RunOptions& options) {
-  command.option("--x", kTensor, options.x, "The input, [..., columns]").required();
-  command.option("--dtype", "DTYPE", options.dtype, "f32, f16 or bf16 (default: that of x)",
+  command
+      .option("--x", kTensor, options.x,
+              "The input, [..., columns]. The result keeps the leading axes")
+      .required();
+  command.option("--dtype", "DTYPE", options.dtype,
+                 "Compute in f32, f16 or bf16 (default: the dtype of x). Other inputs are "
+                 "converted too, and a finite value that would overflow is refused",
                  parse_float_dtype);
   add_family(command, options.family);
   add_device(command, options.device);

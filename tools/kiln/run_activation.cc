@@ -91,8 +91,14 @@ void declare_run_activation(const Command& command) {
   const Option dynamic = add_quantization(command, options.quantization);
   command
       .option("--scales-output", kOutputFile, options.scales_output,
-              "Receives the scales (default: a .safetensors output does)")
+              "Receives the f32 scales, [..., groups]. Without it, -o must be a .safetensors file, "
+              "which gets them as 'scales'")
       .needs(dynamic);
+  command.footer(
+      "y = (act(x * dequant_scales + bias) + shift) * smooth\n"
+      "Give --act or --expr. A gated activation halves the last axis. The vectors before the "
+      "activation are as wide as x, and those after it as wide as y. The options that Paddle's "
+      "fused_bias_act has mean the same here, and follow its rules.");
 }
 
 }  // namespace kiln::cli

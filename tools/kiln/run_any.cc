@@ -101,7 +101,8 @@ void declare_run(const Command& group) {
   declare_run_activation(add_kind(group, Activation{}));
   declare_run_gemv(add_kind(group, Gemm{}), /*is_gemm=*/true);
   declare_run_experts(add_kind(group, Experts{}));
-  declare_run_model(group.add("model", "A whole model, on the ids of tokens"));
+  declare_run_model(
+      group.add("model", "Feed tokens to a whole model, and print the likeliest that follow"));
   for (const Operation& op : kinds_with_derived_options()) {
     // Attention has a cache, and so is run through `kiln run model`.
     if (std::holds_alternative<Experts>(op) || std::holds_alternative<Attention>(op)) continue;

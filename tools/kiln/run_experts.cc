@@ -85,21 +85,27 @@ void declare_run_experts(const Command& command) {
   add_run_options(command, options);
   command.option("--ids", kTensor, options.ids, "The experts of each token, as i32 [..., k]")
       .required();
-  command.option("--routing", kTensor, options.routing, "Their weights, [..., k]").required();
+  command.option("--routing", kTensor, options.routing, "The routing weight of each id, [..., k]")
+      .required();
   command
       .option("--weights", kCheckpoint, options.weights,
               "A Kiln file, a Hugging Face directory or a GGUF file")
       .required();
-  command.option("--layer", "PREFIX", options.layer, "Such as model.layers.0.mlp.experts or blk.0");
+  command.option(
+      "--layer", "PREFIX", options.layer,
+      "The layer of experts, such as model.layers.0.mlp.experts or blk.0 (default: the only one)");
   add_formula(command, options.formula);
-  command.flag("--routing-on-input", options.routing_on_input, "The routing weights multiply x");
+  command.flag("--routing-on-input", options.routing_on_input,
+               "Multiply x by the routing weights, instead of the outputs of the experts");
   const Option norm = command.operand("--norm-weight", options.norm_weight, kNormHelp);
-  command.option("--epsilon", "NUMBER", options.epsilon, "Of the norm (default 1e-6)", parse_float)
-      .needs(norm);
+  command.option("--epsilon", "NUMBER", options.epsilon, kEpsilonHelp, parse_float).needs(norm);
   command.operand("--residual", options.residual, "A tensor to add to the result");
   add_output_dtype(command, options.output_dtype);
   add_int8_activations(command, options.int8_activations);
   command.flag("--gemm", options.gemm, "Take faster kernels for many tokens; not batch-invariant");
+  command.footer(
+      "The biases come from the checkpoint, and k from the last axis of --ids. The activation is "
+      "swiglu by default.");
 }
 
 }  // namespace kiln::cli

@@ -74,7 +74,8 @@ void declare_run_gemv(const Command& command, bool is_gemm) {
   RunGemvOptions& options = command.calls(run_gemv_command);
   options.is_gemm = is_gemm;
   add_weights(command, options.weights);
-  command.option("--expert", "INDEX", options.expert, "The matrix of a stack",
+  command.option("--expert", "INDEX", options.expert,
+                 "Which matrix to take, if the weights are a stack",
                  in_range<std::int64_t>(0, kMaxExperts));
   add_run_options(command, options);
   command.operand("--bias", options.bias, kBiasHelp);
@@ -82,13 +83,15 @@ void declare_run_gemv(const Command& command, bool is_gemm) {
   command.option("--alpha", "NUMBER", options.alpha, "A factor of the product (default 1)",
                  parse_float);
   const Option norm = command.operand("--norm-weight", options.norm_weight, kNormHelp);
-  command.option("--epsilon", "NUMBER", options.epsilon, "Of the norm (default 1e-6)", parse_float)
-      .needs(norm);
+  command.option("--epsilon", "NUMBER", options.epsilon, kEpsilonHelp, parse_float).needs(norm);
   const Option x_residual = add_gemv_stages(command, options, norm);
   command
       .option("--x-sum-output", kOutputFile, options.x_sum_output, "Receives x plus --x-residual")
       .needs(x_residual);
   add_tuning(command, options.tuning);
+  command.footer(
+      "The weights w are [N, K], and x is [..., K]. Here norm(x) is x itself, x times --x-scale, "
+      "or the RMSNorm of x with --norm-weight. A gated activation halves the last axis of y.");
 }
 
 }  // namespace kiln::cli

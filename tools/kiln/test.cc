@@ -71,9 +71,12 @@ ExitStatus test_command(const TestOptions& options) {
 void declare_test(const Command& command) {
   TestOptions& options = command.calls(test_command);
   add_device(command, options.device);
-  command.option("--filter", "GLOB", options.filter, "Run only the cases whose names match");
-  command.option("--seed", "SEED", options.seed, "Of the cases' data", in_range<std::uint64_t>(0));
+  command.option("--filter", "GLOB", options.filter,
+                 "Run only the cases whose whole names match, as in 'gemv/int4*'");
+  command.option("--seed", "SEED", options.seed, "The seed of the cases' random data",
+                 in_range<std::uint64_t>(0));
   add_json(command, options.json);
+  command.footer("Runs each conformance case in every kernel family that the device has for it.");
 }
 
 }  // namespace kiln::cli

@@ -202,12 +202,13 @@ void declare_tune(const Command& command) {
   TuneOptions& options = command.calls(tune_command);
   command.option("operation", "OPERATION", options.gemv.is_gemm, "gemv (default) or gemm",
                  one_of<bool>({{"gemv", false}, {"gemm", true}}));
-  command.option("--m", "M,...", options.rows, "Rows of x (default 1)", parse_count_list);
-  command.option("--n", "N", options.n, "Output channels (default: those of Llama-3-8B)",
-                 parse_extent);
+  command.option("--m", "M,...", options.rows, "The row counts of x to tune for (default 1)",
+                 parse_count_list);
+  command.option("--n", "N", options.n, "Output channels", parse_extent);
   command.option("--k", "K", options.k, "Input channels", parse_extent);
-  const Option weights = command.repeated("--weights", kCheckpoint, options.weights,
-                                          "Take the shapes and formats of these weights");
+  const Option weights =
+      command.repeated("--weights", kCheckpoint, options.weights,
+                       "Take the shapes and formats of this checkpoint's quantised layers");
   add_layer(command, options.layer).needs(weights);
   add_packing(command, options.gemv);
   add_fusions(command, options.gemv.op);
@@ -217,6 +218,11 @@ void declare_tune(const Command& command) {
   command.option("-o,--output", kOutputFile, options.output, "The table to create or add to")
       .required();
   add_json(command, options.json);
+  command.footer(
+      "Without --n, --k or --weights, it tunes the four shapes of Llama-3-8B that 'kiln bench "
+      "gemv' times. If only one of --n and --k is given, the other is 4096. The other options "
+      "describe the operation as they do for 'kiln compile gemv', and hold for every shape. Give "
+      "the table to other commands with --tuning.");
 }
 
 }  // namespace kiln::cli

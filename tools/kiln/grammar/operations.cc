@@ -18,22 +18,28 @@ Option add_quantization(const Command& command, QuantizationFlags& flags) {
   };
   QuantizationArgs& limits = flags.limits;
   const Option scale = number("--quant-scale", flags.scale,
-                              "If positive, quantise y times this and the upper bound");
+                              "If positive, store y times this times --quant-max-bound: as f8e4m3 "
+                              "if that bound is 448, else as i8. It needs the bounds");
   command.option("--quant-round-type", "R", flags.round_type,
-                 "Ties go to even for 0 (default), else away from zero",
+                 "Ties in i8 go to even for 0 (default), else away from zero",
                  in_range(std::numeric_limits<int>::min()));
-  number("--quant-max-bound", limits.max_bound, "The largest output: 127, or 448 for fp8");
-  number("--quant-min-bound", limits.min_bound, "The smallest output");
+  number("--quant-max-bound", limits.max_bound,
+         "The largest quantised output (default 0; with --quant-dtype, 127 or 448)");
+  number("--quant-min-bound", limits.min_bound,
+         "The smallest quantised output (default 0; with --quant-dtype, -127 or -448)");
 
-  const Option dynamic = command.option(
-      "--quant-dtype", "i8|f8e4m3", flags.dtype, "Quantise with scales that the kernel finds",
-      one_of<DType>({{"i8", DType::I8}, {"f8e4m3", DType::F8E4M3}}));
+  const Option dynamic =
+      command.option("--quant-dtype", "i8|f8e4m3", flags.dtype,
+                     "Store y / s. The kernel finds each scale s from the largest magnitude amax: "
+                     "s = max(min(min(amax, max_amax) / max_bound, max_scale), min_scale)",
+                     one_of<DType>({{"i8", DType::I8}, {"f8e4m3", DType::F8E4M3}}));
   dynamic.excludes(scale);
   for (const Option option :
        {command.option("--quant-per", "token|GROUP", flags.group,
-                       "Outputs that share a scale (default token)", parse_scale_group),
+                       "One scale for each token (default), or for each GROUP outputs",
+                       parse_scale_group),
         command.flag("--quant-power-of-two", flags.power_of_two, "Round scales up to powers of 2"),
-        number("--quant-max-amax", limits.max_amax, "A cap on the magnitude that sets a scale"),
+        number("--quant-max-amax", limits.max_amax, "The largest amax that counts towards a scale"),
         number("--quant-max-scale", limits.max_scale, "The largest scale"),
         number("--quant-min-scale", limits.min_scale, "The smallest scale")}) {
     option.needs(dynamic);

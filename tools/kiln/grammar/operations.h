@@ -9,20 +9,25 @@ namespace kiln::cli {
 
 inline constexpr const char* kBiasHelp = "A vector to add before the activation";
 inline constexpr const char* kNormHelp = "Apply RMSNorm to x, with a weight for each input channel";
+inline constexpr const char* kEpsilonHelp = "The epsilon of the norm (default 1e-6)";
 
 /// `Operands` is `Activation` or `RunActivationOptions`.
 template <typename Operands, typename Operand>
 void add_activation_stages(const Command& command, Operands& operands, Operand& output_bias) {
-  command.operand("--dequant-scales", operands.dequant_scales, "Scales for an x of i32");
-  const Option shift =
-      command.operand("--shift", operands.shift, "A vector to add after the activation");
+  command.operand(
+      "--dequant-scales", operands.dequant_scales,
+      "A scale for each column. An x of i32 needs these and --dtype, and no other x takes them");
+  const Option shift = command.operand("--shift", operands.shift,
+                                       "A vector to add after the activation; give --smooth too");
   const Option smooth =
       command.operand("--smooth", operands.smooth, "A vector to multiply by after --shift");
-  command.operand("--output-bias", output_bias, "A bias after the activation")
+  command
+      .operand("--output-bias", output_bias,
+               "A vector to add after the activation, in place of --shift and --smooth")
       .excludes(shift)
       .excludes(smooth);
   command.option("--rounding", "ROUNDING", operands.rounding,
-                 "once (default), or stepwise as Paddle and vLLM",
+                 "Round once (default), or stepwise: after every stage, as Paddle and vLLM do",
                  one_of<Rounding>({{"once", Rounding::Once}, {"stepwise", Rounding::Stepwise}}));
 }
 
@@ -35,11 +40,13 @@ void add_int8_activations(const Command& command, bool& allowed);
 template <typename Operands>
 Option add_gemv_stages(const Command& command, Operands& operands, Option norm) {
   command.operand("--x-scale", operands.x_scale, "A scale for each input channel").excludes(norm);
-  command.operand("--residual", operands.residual, "A tensor to add to the result");
+  command.operand("--residual", operands.residual,
+                  "A tensor of the shape of y, to add after the activation");
   add_output_dtype(command, operands.output_dtype);
   add_int8_activations(command, operands.int8_activations);
   return command
-      .operand("--x-residual", operands.x_residual, "A tensor to add to x before the norm")
+      .operand("--x-residual", operands.x_residual,
+               "A tensor of the shape of x, to add to x before the norm")
       .needs(norm);
 }
 

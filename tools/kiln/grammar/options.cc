@@ -22,10 +22,11 @@ std::vector<Option> add_codes_and_scales(const Command& command, Format& format)
           command.option("--bits", "BITS", format.bits, "Bits of a code, from 1 to 8 (default 4)",
                          parse_bits),
           command.option("--group", "G|channel", format.group,
-                         "Weights that share a scale (default 128)", parse_group),
+                         "How many weights share a scale, or a whole output channel (default 128)",
+                         parse_group),
           command.flag("--zero-point", format.zero_point, "Give each group a zero point"),
-          command.option("--scale-dtype", "DTYPE", format.scale_dtype, "f32, f16 (default) or bf16",
-                         parse_float_dtype)};
+          command.option("--scale-dtype", "DTYPE", format.scale_dtype,
+                         "The dtype of the scales: f32, f16 (default) or bf16", parse_float_dtype)};
 }
 
 }  // namespace
@@ -41,7 +42,8 @@ Option add_threads(const Command& command, int& threads) {
 
 void add_device(const Command& command, DeviceFlags& device) {
   command.option("--device", kDevice, device.name,
-                 "auto (default), cpu, cuda:N, hip:N, sycl:N, PLUGIN:N or sim:TARGET");
+                 "auto (default: the first GPU, else the CPU), cpu, cpu:SPEC, cuda:N, hip:N, "
+                 "sycl:N, PLUGIN:N or sim:TARGET");
   add_threads(command, device.threads);
 }
 
@@ -52,7 +54,8 @@ void add_target(const Command& command, const std::string& name, std::string& ta
 
 Option add_family(const Command& command, std::optional<Family>& family) {
   return command.option("--family", "FAMILY", family,
-                        "tensor-core, portable or cpu-vector (default: the best)",
+                        "The kernel family: tensor-core, portable or cpu-vector (default: the best "
+                        "that the target has)",
                         one_of<Family>({kFamilies.begin(), kFamilies.end()}));
 }
 
@@ -67,28 +70,34 @@ void add_compile_options(const Command& command, CompileOptions& options) {
 }
 
 void add_output_dtype(const Command& command, std::optional<DType>& dtype) {
-  command.option("--output-dtype", "DTYPE", dtype, "Of the result (default: that of x)",
+  command.option("--output-dtype", "DTYPE", dtype,
+                 "The dtype of the result and of any residual (default: that of x)",
                  parse_float_dtype);
 }
 
 void add_dtype(const Command& command, DType& dtype) {
-  command.option("--dtype", "DTYPE", dtype, "Of x and y: f32, f16 (default) or bf16",
+  command.option("--dtype", "DTYPE", dtype, "The dtype of x and y: f32, f16 (default) or bf16",
                  parse_float_dtype);
 }
 
 Option add_act(const Command& command, std::optional<Formula>& formula) {
   return command.option("--act", "NAME", formula,
-                        fmt::format("The activation: {}", fmt::join(Formula::names(), ", ")),
+                        fmt::format("A built-in activation: {}", fmt::join(Formula::names(), ", ")),
                         Formula::named);
 }
 
 void add_formula(const Command& command, FormulaFlags& formula) {
   const Option act = add_act(command, formula.act);
-  command.option("--expr", "TEXT", formula.expr, "A formula in x, or in gate and up").excludes(act);
-  command.repeated("--param", "NAME=VALUE", formula.parameters, "A parameter of the activation",
-                   parse_parameter);
+  command
+      .option("--expr", "TEXT", formula.expr,
+              "An activation as a formula in x, or a gated one in gate and up, such as 'silu(gate) "
+              "* clamp(up, -c, c)'")
+      .excludes(act);
+  command.repeated("--param", "NAME=VALUE", formula.parameters,
+                   "Declare a parameter of --expr, or set one of --act", parse_parameter);
   command.option("--pairing", "PAIRING", formula.pairing,
-                 "Of a gated activation: gate-first, gate-second or interleaved",
+                 "Where gate and up lie in a row: gate-first, gate-second or interleaved (default: "
+                 "gate-first, unless --act has its own pairing)",
                  one_of<Pairing>({{"gate-first", Pairing::GateFirst},
                                   {"gate-second", Pairing::GateSecond},
                                   {"interleaved", Pairing::Interleaved}}));
@@ -99,8 +108,10 @@ void add_tensor_output(const Command& command, std::string& output) {
 }
 
 void add_format(const Command& command, QuantizeOptions& format) {
-  command.option("--format", "NAME", format, "mxfp4, nvfp4, mxfp8 or fp8_block",
-                 QuantizeOptions::named);
+  command.option(
+      "--format", "NAME", format,
+      "A published format, which the options below modify: mxfp4, nvfp4, mxfp8 or fp8_block",
+      QuantizeOptions::named);
   add_codes_and_scales(command, format);
   command.flag("--all-codes", format.all_codes,
                "Let symmetric scales be negative, to use every code");
@@ -110,7 +121,9 @@ void add_format(const Command& command, WeightFormat& format) {
   // The options that change a format speak of float scales, so they start from its widened form.
   const auto changes = std::make_shared<std::vector<Option>>();
   command.option("--format", "NAME", format,
-                 "A GGUF type such as q4_k, or f16, bf16, f32, nf4, nvfp4, mxfp8 or fp8_block",
+                 "A published format: a GGUF type such as q4_k, or f16, bf16, f32, nf4, nvfp4, "
+                 "mxfp8 or fp8_block. The options below modify it; with any of them, a GGUF type "
+                 "has its widened form, with float scales",
                  [changes](std::string_view name) {
                    const WeightType type{.format = WeightFormat::named(name)};
                    const bool changed = std::ranges::any_of(*changes, &Option::is_given);
@@ -129,26 +142,30 @@ Option add_buffer(const Command& command, BufferFlags& buffer) {
       command.option("--layout", "sm70|sm80|sm90", buffer.layout,
                      "The weights are a TENSOR from Paddle, FasterTransformer or TensorRT-LLM",
                      one_of<WeightOnlyLayout>({{"sm70", Sm70}, {"sm80", Sm80}, {"sm90", Sm90}}));
-  const Option bits = command.option("--bits", "4|8", buffer.bits, "Of its codes",
-                                     one_of<int>({{"4", 4}, {"8", 8}}));
-  const Option scales =
-      command.option("--scales", kTensor, buffer.scales, "Its scales: [N], or [groups, N]");
-  const Option group = command.option("--group", "G|channel", buffer.group,
-                                      "Its weights that share a scale", parse_group);
-  const Option offsets =
-      command.operand("--offsets", buffer.offsets, "Floats to add; TensorRT-LLM's zeros");
+  const Option bits =
+      command.option("--bits", "4|8", buffer.bits, "The bits of that tensor's codes",
+                     one_of<int>({{"4", 4}, {"8", 8}}));
+  const Option scales = command.option("--scales", kTensor, buffer.scales,
+                                       "That tensor's scales: [N], or [groups, N]");
+  const Option group = command.option(
+      "--group", "G|channel", buffer.group,
+      "How many of that tensor's weights share a scale (default channel)", parse_group);
+  const Option offsets = command.operand(
+      "--offsets", buffer.offsets, "Floats to add to each group, which TensorRT-LLM calls zeros");
   for (const Option option : {bits, scales, group, offsets}) option.needs(layout);
   return layout.needs(bits).needs(scales);
 }
 
 Option add_layer(const Command& command, std::optional<std::string>& layer) {
-  return command.option("--layer", "NAME", layer, "One of those that 'kiln inspect' lists");
+  return command.option("--layer", "NAME", layer,
+                        "Take only this layer, named as 'kiln inspect' lists it");
 }
 
 void add_weights(const Command& command, WeightsFlags& weights) {
   command
       .option("--weights", kTensorOrCheckpoint, weights.path,
-              "A Kiln file, a Hugging Face directory or a GGUF file")
+              "A Kiln file, a Hugging Face directory or a GGUF file. It needs --layer unless just "
+              "one layer or stack is quantised")
       .required();
   const Option layer = add_layer(command, weights.layer);
   add_buffer(command, weights.buffer).excludes(layer);

@@ -42,7 +42,9 @@ void add_weights(const Command& command, WeightsFlags& weights);
 /// `Table` is `TuningTable`, or an optional one.
 template <typename Table>
 void add_tuning(const Command& command, Table& table) {
-  command.option("--tuning", kInputFile, table, "A table from 'kiln tune'", TuningTable::load);
+  command.option("--tuning", kInputFile, table,
+                 "Take schedules from this table of 'kiln tune', for the kernels that it has",
+                 TuningTable::load);
 }
 
 }  // namespace kiln::cli

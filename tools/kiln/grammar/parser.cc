@@ -10,6 +10,24 @@
 namespace kiln::cli {
 namespace {
 
+// The help is 100 columns wide, of which the names of the options take 30.
+constexpr std::size_t kHelpWidth = 100;
+constexpr std::size_t kDescriptionWidth = 70;
+
+// Breaks long lines at spaces, which not every version of CLI11 does.
+std::string wrapped(std::string text, std::size_t width = kDescriptionWidth) {
+  std::size_t line = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\n') line = i + 1;
+    if (i < line + width) continue;
+    const std::size_t space = text.rfind(' ', i);
+    if (space == std::string::npos || space < line) continue;
+    text[space] = '\n';
+    line = space + 1;
+  }
+  return text;
+}
+
 // How far the arguments led into the tree of commands.
 struct Reached {
   const CLI::App* app;
@@ -48,9 +66,11 @@ Command Command::add(const std::string& name, const std::string& description) co
   return {*app_.add_subcommand(name, description), invocation_};
 }
 
+void Command::footer(const std::string& text) const { app_.footer(wrapped(text, kHelpWidth)); }
+
 Option Command::flag(const std::string& name, const std::string& description,
                      const std::function<void()>& action) const {
-  return Option(app_.add_flag_callback(name, action, description));
+  return Option(app_.add_flag_callback(name, action, wrapped(description)));
 }
 
 Option Command::flag(const std::string& name, bool& field, const std::string& description) const {
@@ -85,8 +105,9 @@ Command::Take Command::taking(const std::string& name, const std::string& kind,
 
 Option Command::add_option(const std::string& name, const std::string& kind,
                            const std::string& description, const Take& take) const {
-  return Option(app_.add_option_function<std::string>(name, taking(name, kind, take), description)
-                    ->type_name(kind));
+  return Option(
+      app_.add_option_function<std::string>(name, taking(name, kind, take), wrapped(description))
+          ->type_name(kind));
 }
 
 Option Command::add_repeated(const std::string& name, const std::string& kind,
@@ -95,9 +116,10 @@ Option Command::add_repeated(const std::string& name, const std::string& kind,
                               taking(name, kind, take)](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) take_one(text);
   };
-  return Option(app_.add_option_function<std::vector<std::string>>(name, take_each, description)
-                    ->type_name(kind)
-                    ->allow_extra_args(false));
+  return Option(
+      app_.add_option_function<std::vector<std::string>>(name, take_each, wrapped(description))
+          ->type_name(kind)
+          ->allow_extra_args(false));
 }
 
 Invocation parse(void (*declare)(const Command& kiln), int argc, const char* const* argv) {

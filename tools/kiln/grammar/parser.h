@@ -47,6 +47,8 @@ class Command {
   Command(CLI::App& app, Invocation& invocation) : app_(app), invocation_(invocation) {}
 
   Command add(const std::string& name, const std::string& description) const;
+  /// Ends the help with `text`. Commands that are added later inherit it.
+  void footer(const std::string& text) const;
 
   /// Makes `function` the work of this command. Returns the options that it will be given.
   template <typename Options>
