@@ -3,8 +3,7 @@
 #include "lib/checkpoint/catalog.h"
 #include "lib/support/error.h"
 #include "tools/kiln/commands.h"
-#include "tools/kiln/print.h"
-#include "tools/kiln/weights_flags.h"
+#include "tools/kiln/name_filter.h"
 
 namespace kiln::cli {
 namespace {

@@ -1,8 +1,9 @@
+#include "tools/kiln/name_filter.h"
+
 #include <fnmatch.h>
 
 #include "lib/io/diagnostics.h"
 #include "lib/support/error.h"
-#include "tools/kiln/weights_flags.h"
 
 namespace kiln::cli {
 namespace {

@@ -1,10 +1,11 @@
+#include "tools/kiln/projections.h"
+
 #include <algorithm>
 #include <optional>
 #include <set>
 
 #include "lib/checkpoint/names.h"
 #include "lib/support/error.h"
-#include "tools/kiln/model_operations.h"
 
 namespace kiln::cli {
 namespace {

@@ -16,9 +16,8 @@
 #include "lib/weights/type.h"
 #include "tools/kiln/commands.h"
 #include "tools/kiln/model_folder.h"
-#include "tools/kiln/model_operations.h"
-#include "tools/kiln/print.h"
-#include "tools/kiln/weights_flags.h"
+#include "tools/kiln/name_filter.h"
+#include "tools/kiln/projections.h"
 
 namespace kiln::cli {
 namespace {

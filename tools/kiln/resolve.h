@@ -3,7 +3,6 @@
 // From the names on a command line to the things that they stand for.
 
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,7 +11,6 @@
 #include "kiln/target.h"
 
 #include "lib/io/tensor.h"
-#include "lib/tuning/entry.h"
 
 namespace kiln::cli {
 
@@ -37,11 +35,5 @@ io::Tensor read_float_tensor(std::string_view role, const std::string& reference
 void check_output(const std::filesystem::path& path);
 /// Throws unless `path` is named like a weights file, and leaves the folder `source` as it opens.
 void check_weights_output(const std::filesystem::path& path, const std::filesystem::path& source);
-
-/// Changes the tuning table at `path`, or a new one if the file is absent or empty. The file is
-/// read anew under a lock, so that processes which tune into it keep each other's entries. It is
-/// written whole or not at all.
-void update_tuning_file(const std::filesystem::path& path,
-                        const std::function<void(tuning::Entries&)>& change);
 
 }  // namespace kiln::cli

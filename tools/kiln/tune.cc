@@ -9,9 +9,7 @@
 #include "tools/bench/method.h"
 #include "tools/bench/search.h"
 #include "tools/kiln/commands.h"
-#include "tools/kiln/print.h"
-#include "tools/kiln/resolve.h"
-#include "tools/kiln/weights_flags.h"
+#include "tools/kiln/tuning_file.h"
 
 namespace kiln::cli {
 namespace {

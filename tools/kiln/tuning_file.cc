@@ -1,3 +1,5 @@
+#include "tools/kiln/tuning_file.h"
+
 #include <array>
 #include <cerrno>
 #include <memory>
@@ -9,8 +11,6 @@
 
 #include "lib/io/diagnostics.h"
 #include "lib/io/file.h"
-#include "lib/tuning/entry.h"
-#include "tools/kiln/resolve.h"
 
 namespace kiln::cli {
 namespace {

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -37,16 +36,6 @@ std::optional<io::Tensor> load_plain_floats(const WeightsFlags& flags);
 /// Of one layer of a checkpoint, or else of all that are quantised.
 std::vector<WeightType> layer_types(const std::string& path,
                                     const std::optional<std::string>& layer);
-
-/// Patterns as in a shell. Each matches a whole name, or one without its ".weight".
-struct NameFilter {
-  std::vector<std::string> include;  ///< If it is empty, every name is included.
-  std::vector<std::string> exclude;
-
-  bool empty() const { return include.empty() && exclude.empty(); }
-  /// Throws for a pattern that matches none of `names`, since that is a slip.
-  std::set<std::string> select(const std::vector<std::string>& names) const;
-};
 
 // The shapes that `kiln bench` and `kiln tune` take by default: those of Llama-3-8B.
 
