@@ -30,7 +30,7 @@ std::size_t stored_bytes(const checkpoint::Entry& entry, const LayerInfo& info) 
   return bytes == 0 && info.type ? info.type->bytes() : bytes;
 }
 
-// "weights" is what a program that reads arrays of the first version gets.
+// "weights" is the widened form, with float scales, and "native" the form that Kiln runs.
 Json json_of(const std::string& name, const LayerInfo& info, std::size_t bytes, bool widens) {
   const std::optional<WeightType>& type = info.type;
   return {

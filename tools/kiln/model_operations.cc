@@ -19,12 +19,12 @@ namespace kiln::cli {
 namespace {
 
 // Layers that take the same x, by the ends of their names.
-struct Fellows {
+struct Siblings {
   std::vector<std::string_view> names;
   bool gated;
 };
 
-std::array<Fellows, 7> known_fellows() {
+std::array<Siblings, 7> known_siblings() {
   return {{{{"gate_proj", "up_proj"}, true},
            {{"gate_up_proj"}, true},
            {{"ffn_gate", "ffn_up"}, true},
@@ -69,7 +69,7 @@ std::set<io::Shape> shapes_of_lone_biases(const Checkpoint& model,
   return shapes;
 }
 
-// Named without ".weight".
+// The quantised layers, by their names without ".weight".
 Layers layers_of(const Checkpoint& model) {
   const std::vector<std::string> list = model.names();
   const std::set<std::string> names(list.begin(), list.end());
@@ -89,13 +89,13 @@ Layers layers_of(const Checkpoint& model) {
   return layers;
 }
 
-// Nothing unless `name` is the first of `fellows`, and the others are there and alike.
-std::optional<Layer> join(const Layers& layers, const std::string& name, const Fellows& fellows) {
+// Nothing unless `name` is the first of `siblings`, and the others are there and alike.
+std::optional<Layer> join(const Layers& layers, const std::string& name, const Siblings& siblings) {
   const std::string parent = name.substr(0, name.rfind('.') + 1);
-  if (name.substr(parent.size()) != fellows.names[0]) return std::nullopt;
+  if (name.substr(parent.size()) != siblings.names[0]) return std::nullopt;
   Layer joined = layers.at(name);
-  for (const std::string_view fellow : std::span(fellows.names).subspan(1)) {
-    const auto found = layers.find(parent + std::string(fellow));
+  for (const std::string_view sibling : std::span(siblings.names).subspan(1)) {
+    const auto found = layers.find(parent + std::string(sibling));
     if (found == layers.end()) return std::nullopt;
     const auto& [type, may_have_bias, may_lack_bias] = found->second;
     try {
@@ -115,7 +115,7 @@ std::vector<Formula> gated_activations(const ModelUse& use) {
   return {Formula::named("swiglu"), Formula::named("geglu"), Formula::named("geglu_tanh")};
 }
 
-// By their text, so that like layers count once.
+// Keyed by their text, so that layers of the same type count once.
 std::map<std::string, Gemv> whole_gemvs(const Layers& layers, const ModelUse& use) {
   std::map<std::string, Gemv> gemvs;
   const auto insert = [&](const Layer& layer, const std::optional<Formula>& activation) {
@@ -131,10 +131,10 @@ std::map<std::string, Gemv> whole_gemvs(const Layers& layers, const ModelUse& us
   const std::vector<Formula> activations = gated_activations(use);
   for (const auto& [name, layer] : layers) {
     insert(layer, std::nullopt);
-    for (const Fellows& fellows : known_fellows()) {
-      const std::optional<Layer> joined = join(layers, name, fellows);
+    for (const Siblings& siblings : known_siblings()) {
+      const std::optional<Layer> joined = join(layers, name, siblings);
       if (!joined) continue;
-      if (fellows.gated) {
+      if (siblings.gated) {
         for (const Formula& activation : activations) insert(*joined, activation);
       } else {
         insert(*joined, std::nullopt);
@@ -175,7 +175,7 @@ std::optional<std::int64_t> find_top_k(const nlohmann::json& config) {
   return config.contains("text_config") ? find_top_k(config["text_config"]) : std::nullopt;
 }
 
-// By their text. The weights tell only whether there is a gate.
+// Keyed by their text. The weights tell only whether there is a gate.
 std::map<std::string, Experts> whole_mixtures(const Checkpoint& model, const ModelUse& use) {
   std::map<std::string, Experts> mixtures;
   const std::vector<std::string> layers = model.expert_layers();

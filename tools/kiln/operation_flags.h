@@ -38,7 +38,7 @@ struct QuantizationFlags {
 };
 
 struct ActivationFlags {
-  Activation op;  ///< But for what the other members say.
+  Activation op;  ///< The other members fill in the rest of it.
   FormulaFlags formula;
   bool output_bias = false;
   QuantizationFlags quantization;
@@ -47,7 +47,7 @@ struct ActivationFlags {
 paddle::Mapping resolve(const ActivationFlags& flags);
 
 struct GemvFlags {
-  Gemv op;  ///< But for its activation.
+  Gemv op;  ///< Its activation comes from `formula`.
   FormulaFlags formula;
   bool is_gemm = false;
 };

@@ -64,10 +64,7 @@ io::Tensor read_float_tensor(std::string_view role, const std::string& reference
 void check_output(const std::filesystem::path& path) {
   require(path.has_filename(), "the output is '{}', but must name a file", path.string());
   const std::filesystem::path folder = path.parent_path() / ".";
-  if (::access(folder.c_str(), W_OK) != 0) {
-    const std::string cause = std::generic_category().message(errno);
-    fail(ErrorCode::Io, "cannot write '{}': {}", path.string(), cause);
-  }
+  if (::access(folder.c_str(), W_OK) != 0) io::fail_to("write", path, errno);
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
   if (!std::filesystem::status_known(status)) {

@@ -9,7 +9,7 @@ namespace {
 
 // For an operation whose options follow from its definition.
 struct RunAnyOptions : RunOptions {
-  Operation op;  // But for what its tensors say.
+  Operation op;  // The tensors settle some of its fields later.
   WeightsFlags weights;
   // By operand.
   std::map<std::string_view, std::optional<std::string>> inputs;

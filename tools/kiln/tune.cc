@@ -15,7 +15,7 @@ namespace kiln::cli {
 namespace {
 
 struct TuneOptions {
-  GemvFlags gemv;  // But for its shape.
+  GemvFlags gemv;  // Its shape comes from the members below.
   std::optional<std::int64_t> n;
   std::optional<std::int64_t> k;
   std::vector<std::string> weights;  // Checkpoints that give shapes and formats instead.
@@ -42,8 +42,8 @@ struct Finding {
   benchmark::SearchResult result;
 };
 
-// With none of these there is no disk cache, so not even an interrupt leaves candidates behind.
-// A bundle would stand in for every candidate.
+// Without these variables there is no disk cache for the candidates to fill, even if the search is
+// interrupted, and no bundle whose kernel would be loaded in place of each candidate.
 void cache_in_memory_only() {
   for (const char* variable : {"KILN_CACHE_DIR", "XDG_CACHE_HOME", "HOME", "KILN_BUNDLE_PATH"})
     unsetenv(variable);
@@ -135,9 +135,9 @@ Finding tune(const Device& device, const Job& job, const TuneOptions& options,
   return {job, candidates.size(), winner.value_or(job.space.defaults), result};
 }
 
-void print_as_json(const Device& device, const std::vector<Finding>& outcomes) {
+Json json_of(const Device& device, const std::vector<Finding>& findings) {
   Json list = Json::array();
-  for (const auto& [job, candidates, choices, result] : outcomes) {
+  for (const auto& [job, candidates, choices, result] : findings) {
     Json json = to_json(benchmark::Step{job.key.op, job.key.family,
                                         ops::schedule_of(job.space.stages(choices)),
                                         result.winner ? Tuning::Applied : Tuning::None});
@@ -156,12 +156,12 @@ void print_as_json(const Device& device, const std::vector<Finding>& outcomes) {
                  {"default_microseconds", result.default_microseconds}});
     list.push_back(json);
   }
-  print_json(list);
+  return list;
 }
 
-void print_as_table(const Device& device, const std::vector<Finding>& outcomes) {
+Table table_of(const std::vector<Finding>& findings) {
   Table table = {{"workload", "M", "candidates", "default us", "tuned us", "saved", "recorded"}};
-  for (const auto& [job, candidates, choices, result] : outcomes) {
+  for (const auto& [job, candidates, choices, result] : findings) {
     table.push_back(
         {describe(job.key.op), std::to_string(job.rows), std::to_string(candidates),
          fmt::format("{:.2f}", result.default_microseconds),
@@ -169,8 +169,7 @@ void print_as_table(const Device& device, const std::vector<Finding>& outcomes) 
          fmt::format("{:.1f}%", 100 * (1 - result.microseconds / result.default_microseconds)),
          result.winner ? to_string(choices) : "nothing clearly beat the default"});
   }
-  fmt::print("{} ({})\n", device.name(), device.target().device_name);
-  print_table(table);
+  return table;
 }
 
 ExitStatus tune_command(const TuneOptions& options) {
@@ -181,16 +180,16 @@ ExitStatus tune_command(const TuneOptions& options) {
   // Writing is the one sure test that the results can be saved.
   update_tuning_file(options.output, [](tuning::Entries& /*entries*/) {});
 
-  std::vector<Finding> outcomes;
-  outcomes.reserve(jobs.size());
+  std::vector<Finding> findings;
+  findings.reserve(jobs.size());
   for (const Job& job : jobs) {
-    const std::string title = fmt::format("[{}/{}] {}, M = {}", outcomes.size() + 1, jobs.size(),
+    const std::string title = fmt::format("[{}/{}] {}, M = {}", findings.size() + 1, jobs.size(),
                                           describe(job.key.op), job.rows);
-    outcomes.push_back(tune(device, job, options, title));
+    findings.push_back(tune(device, job, options, title));
   }
-  options.json ? print_as_json(device, outcomes) : print_as_table(device, outcomes);
+  print_timings(device, options.json, json_of(device, findings), table_of(findings));
   const bool all_correct =
-      std::ranges::all_of(outcomes, [](const Finding& each) { return each.result.wrong.empty(); });
+      std::ranges::all_of(findings, [](const Finding& each) { return each.result.wrong.empty(); });
   return all_correct ? ExitStatus::Success : ExitStatus::Failed;
 }
 

@@ -3,7 +3,6 @@
 #include <array>
 #include <cerrno>
 #include <memory>
-#include <system_error>
 
 #include <dirent.h>
 #include <sys/file.h>
@@ -29,10 +28,7 @@ std::shared_ptr<DIR> lock_folder_of(const fs::path& path) {
 tuning::Entries read_entries(const fs::path& path) {
   if (!fs::exists(path)) return {};
   // A rename would replace even a file that its owner has protected.
-  if (access(path.c_str(), W_OK) != 0) {
-    const std::string cause = std::generic_category().message(errno);
-    fail(ErrorCode::Io, "cannot write '{}': {}", path.string(), cause);
-  }
+  if (access(path.c_str(), W_OK) != 0) io::fail_to("write", path, errno);
   const io::MappedFile file(path);
   if (file.text().empty()) return {};
   return io::naming_file(path, [&] { return tuning::from_json(file.text()); });

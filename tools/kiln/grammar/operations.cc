@@ -92,8 +92,10 @@ Command add_kind(const Command& group, const Operation& op) {
 
 std::vector<Operation> kinds_with_derived_options() {
   std::vector<Operation> kinds = ops::every_kind();
-  kinds.erase(kinds.begin(), kinds.begin() + 3);
-  std::erase_if(kinds, [](const Operation& op) { return std::holds_alternative<Gemm>(op); });
+  std::erase_if(kinds, [](const Operation& op) {
+    return std::holds_alternative<Activation>(op) || std::holds_alternative<Gemv>(op) ||
+           std::holds_alternative<Gemm>(op) || std::holds_alternative<Dequantize>(op);
+  });
   return kinds;
 }
 

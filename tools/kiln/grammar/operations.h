@@ -60,7 +60,7 @@ void add_dequantize(const Command& command, DequantizeFlags& flags);
 void add_activation(const Command& command, ActivationFlags& flags);
 
 Command add_kind(const Command& group, const Operation& op);
-/// All but those above, whose options go beyond their fields.
+/// The operations that have just an option for each field: all but those above.
 std::vector<Operation> kinds_with_derived_options();
 /// Such as "--x-scale" for the operand or the field "x_scale".
 std::string option_for(std::string_view name);
