@@ -42,7 +42,7 @@ struct Options {
   std::optional<Family> family{};  ///< By default the preferred one.
   bool overlap = false;            ///< For the kernels and for the read.
   TuningTable tuning{};
-  bool gemm = false;  ///< For `time_gemv`: whether to time the `Gemm` of its description.
+  bool gemm = false;  ///< Whether `time_gemv` and `time_layer` time `Gemm`s instead.
 };
 
 // Each of these returns one measurement for each row count.

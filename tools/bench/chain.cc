@@ -27,14 +27,15 @@ void* data(const std::optional<Buffer>& buffer) { return buffer ? buffer->data()
 
 Chain::Chain(const Device& device, const std::vector<Gemv>& ops,
              std::span<const std::int64_t> row_counts, const ChainOptions& options)
-    : device_(device), feedback_(options.feedback), overlap_(options.overlap) {
+    : device_(device), feedback_(options.feedback), overlap_(options.kernels.overlap) {
   require_measurable(device, row_counts);
   // Compiling comes first because it refuses a bad operation before memory is sized by it.
+  const auto& [family, overlap, tuning, gemm] = options.kernels;
   for (const std::int64_t rows : row_counts) {
-    const CompileOptions how{rows, options.family, options.overlap, options.tuning};
+    const CompileOptions how{rows, family, overlap, tuning};
     std::vector<ProductKernel> kernels;
     kernels.reserve(ops.size());
-    for (const Gemv& op : ops) kernels.emplace_back(device, op, options.gemm, how);
+    for (const Gemv& op : ops) kernels.emplace_back(device, op, gemm, how);
     batches_.push_back(make_batch(rows, std::move(kernels)));
   }
 
@@ -83,6 +84,13 @@ void Chain::load(std::size_t step, const Weights& weights) const {
   std::vector<std::byte> packed(kernel.packed_size());
   kernel.pack(weights, packed);
   links_[step].weights.fill(packed);
+}
+
+void Chain::load_random_weights() const {
+  conformance::Random random(conformance::kDefaultSeed, "weights");
+  for (std::size_t step = 0; step < links_.size(); ++step) {
+    load(step, random.weights(links_[step].op.weights));
+  }
 }
 
 Workload Chain::workload(std::size_t batch) const {

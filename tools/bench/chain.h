@@ -16,7 +16,7 @@
 
 namespace kiln::benchmark {
 
-/// That of a `Gemv` or of a `Gemm`, which take the same arguments.
+/// The kernel of a `Gemv` or of a `Gemm`, which take the same arguments.
 class ProductKernel : public OpKernel {
  public:
   ProductKernel(const Device& device, const Gemv& op, bool gemm, const CompileOptions& options)
@@ -28,14 +28,11 @@ class ProductKernel : public OpKernel {
 };
 
 struct ChainOptions {
-  std::optional<Family> family{};
-  bool overlap = false;
-  TuningTable tuning{};
+  Options kernels{};
   std::int64_t fewest_copies = 1;
   /// Whether a pass reads the output of the pass before. If not, all read the chain's input.
   bool feedback = false;
   double input_deviation = 1;
-  bool gemm = false;
 };
 
 /// GEMVs on a device, each of which reads the first K columns of the output of the one before.
@@ -47,6 +44,7 @@ class Chain {
 
   /// Gives a step its weights. Every step needs them before the chain runs.
   void load(std::size_t step, const Weights& weights) const;
+  void load_random_weights() const;
 
   /// What there is to time at one of the row counts. It refers to this chain.
   Workload workload(std::size_t batch) const;

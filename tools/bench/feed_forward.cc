@@ -63,13 +63,10 @@ std::vector<FeedForwardMeasurement> time_feed_forward(const Device& device, DTyp
                                                       const TuningTable& tuning) {
   std::vector<Chain> chains;
   for (const auto& [label, fusion] : kVariants) {
-    const std::vector<Gemv> ops = block(shape, dtype, fusion);
-    const Chain& chain =
-        chains.emplace_back(device, ops, row_counts, ChainOptions{.tuning = tuning});
-    conformance::Random random(conformance::kDefaultSeed, "weights");
-    for (std::size_t step = 0; step < ops.size(); ++step) {
-      chain.load(step, random.weights(ops[step].weights));
-    }
+    chains
+        .emplace_back(device, block(shape, dtype, fusion), row_counts,
+                      ChainOptions{.kernels = {.tuning = tuning}})
+        .load_random_weights();
   }
 
   std::vector<FeedForwardMeasurement> measurements;

@@ -1,9 +1,5 @@
-#include <cstddef>
-
 #include "tools/bench/benchmark.h"
 #include "tools/bench/chain.h"
-#include "tools/conformance/conformance.h"
-#include "tools/conformance/random.h"
 
 namespace kiln::benchmark {
 namespace {
@@ -13,10 +9,7 @@ std::vector<Measurement> time_with_random_weights(const Device& device,
                                                   std::span<const std::int64_t> row_counts,
                                                   const ChainOptions& options) {
   const Chain chain(device, ops, row_counts, options);
-  conformance::Random random(conformance::kDefaultSeed, "weights");
-  for (std::size_t step = 0; step < ops.size(); ++step) {
-    chain.load(step, random.weights(ops[step].weights));
-  }
+  chain.load_random_weights();
   return chain.measure();
 }
 
@@ -25,11 +18,7 @@ std::vector<Measurement> time_with_random_weights(const Device& device,
 std::vector<Measurement> time_gemv(const Device& device, const Gemv& op,
                                    std::span<const std::int64_t> row_counts,
                                    const Options& options) {
-  return time_with_random_weights(device, {op}, row_counts,
-                                  {.family = options.family,
-                                   .overlap = options.overlap,
-                                   .tuning = options.tuning,
-                                   .gemm = options.gemm});
+  return time_with_random_weights(device, {op}, row_counts, {.kernels = options});
 }
 
 std::vector<Measurement> time_layer(const Device& device, const WeightFormat& format, DType dtype,
@@ -42,12 +31,9 @@ std::vector<Measurement> time_layer(const Device& device, const WeightFormat& fo
       {.weights = {4096, 14336, format}, .dtype = dtype},  // Down.
   };
   const std::int64_t distinct_layers = device.target().is_gpu() ? 8 : 1;
-  return time_with_random_weights(device, ops, row_counts,
-                                  {.family = options.family,
-                                   .overlap = options.overlap,
-                                   .tuning = options.tuning,
-                                   .fewest_copies = distinct_layers,
-                                   .feedback = true});
+  return time_with_random_weights(
+      device, ops, row_counts,
+      {.kernels = options, .fewest_copies = distinct_layers, .feedback = true});
 }
 
 }  // namespace kiln::benchmark

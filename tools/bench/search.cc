@@ -91,7 +91,8 @@ class Race {
       : device_(device),
         rows_(search.timed_rows),
         chain_(device, {search.op}, std::array{rows_},
-               {.family = search.family, .overlap = search.overlap, .gemm = search.gemm}) {
+               {.kernels = {
+                    .family = search.family, .overlap = search.overlap, .gemm = search.gemm}}) {
     chain_.load(0, weights);
   }
 
