@@ -80,7 +80,7 @@ class StoredModel final : public Model {
   }
 
  private:
-  // If the file has none of its spellings, the one that an error should name.
+  // The file's spelling of a GGUF name, or else the spelling that an error should show.
   std::string stored_name(const std::string& name) const {
     std::vector<std::string> spellings = {name};
     for (const auto& [ours, theirs] : kSpellings) {

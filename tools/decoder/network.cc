@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
+#include <utility>
 
 #include "kiln/shard.h"
 
@@ -36,19 +38,34 @@ struct Linear {
   std::vector<float> bias;  // Empty if there is none.
 };
 
-// Matrices that take the same x become one where they can.
+// Nothing unless the parts agree in their format, and in having a bias.
+std::optional<Linear> concatenated(std::span<const Linear> parts) {
+  if (parts.size() == 1) return parts[0];
+  std::vector<Weights> matrices;
+  std::vector<float> bias;
+  for (const Linear& part : parts) {
+    if (part.bias.empty() != parts[0].bias.empty()) return std::nullopt;
+    matrices.push_back(part.weights);
+    bias.insert(bias.end(), part.bias.begin(), part.bias.end());
+  }
+  try {
+    return Linear{parts[0].name, concat_outputs(matrices), bias};
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// Matrices that take the same x become one where they can. The longest run is tried first, so that
+// each matrix is copied at most once.
 std::vector<Linear> joined(const std::vector<Linear>& parts) {
   std::vector<Linear> runs;
-  for (const Linear& part : parts) {
-    try {
-      if (!runs.empty() && runs.back().bias.empty() == part.bias.empty()) {
-        runs.back().weights = concat_outputs(std::array{runs.back().weights, part.weights});
-        runs.back().bias.insert(runs.back().bias.end(), part.bias.begin(), part.bias.end());
-        continue;
-      }
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): their formats differ.
+  for (std::size_t first = 0, end = parts.size(); first < parts.size();) {
+    if (const std::optional<Linear> run = concatenated({&parts[first], end - first})) {
+      runs.push_back(*run);
+      first = std::exchange(end, parts.size());
+    } else {
+      --end;
     }
-    runs.push_back(part);
   }
   return runs;
 }
@@ -64,9 +81,9 @@ class Network {
     const std::string head_name = has_own_head ? "output" : "token_embd";
     const std::string table_name =
         model_.has("token_embd.weight") || !c_.tied_head ? "token_embd" : head_name;
-    const auto bytes =
+    const auto eight_bits =
         options_.quantize ? std::optional(QuantizeOptions{.bits = 8, .group = 64}) : std::nullopt;
-    const WeightType table = embed(linear(table_name, {}, c_.hidden, bytes));
+    const WeightType table = embed(linear(table_name, {}, c_.hidden, eight_bits));
     for (std::int64_t layer = 0; layer < c_.layers; ++layer) {
       block_ = fmt::format("blk.{}.", layer);
       attend(layer);
@@ -76,7 +93,7 @@ class Network {
     const Slot logits{kLogits};
     Step head = head_name == table_name
                     ? product(table, {table_name}, stream_, logits)
-                    : product(linear(head_name, table.n, c_.hidden, bytes), stream_, logits);
+                    : product(linear(head_name, table.n, c_.hidden, eight_bits), stream_, logits);
     std::get<Gemm>(head.op).output_dtype = DType::F32;
     head.operands["alpha"] = 1 / c_.logits_divisor;
     head.last_row_only = true;
@@ -198,7 +215,7 @@ class Network {
     take_(normed(std::move(step), "ffn_norm"));
   }
 
-  // Their results lie side by side.
+  // Multiplies the normed stream by each part. The results lie side by side in `y`.
   void project(const std::vector<Linear>& parts, const std::string& norm, Slot y) {
     for (const Linear& part : parts) {
       take_(normed(product(part, stream_, y), norm));

@@ -52,8 +52,7 @@ struct Step {
 // The slots through which a host talks to the network.
 inline constexpr const char* kTokens = "tokens";  ///< For each row, its id and its position.
 inline constexpr const char* kLogits = "logits";  ///< In f32, of the last row.
-inline constexpr const char* kChoice =
-    "choice";  ///< The id of the largest of those, and its value.
+inline constexpr const char* kChoice = "choice";  ///< The largest logit's id and value.
 
 /// Gives `take` the steps in order, and holds only the weights of one at a time.
 void describe(Model& model, const Options& options, const Target& target,
