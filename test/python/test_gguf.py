@@ -142,6 +142,12 @@ def test_a_file_gives_the_model_that_it_was_made_from(tmp_path, name, architectu
     )
 
 
+def test_a_factor_with_no_type_scales_rope_linearly(tmp_path):
+    reference = build(rope_parameters={"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0})
+    path = write(tmp_path / "m.gguf", reference, "llama", {"rope.scaling.factor": 4.0})
+    assert relative_error(logits(kiln.torch.from_pretrained(path)), logits(reference)) <= 2e-5
+
+
 @pytest.mark.parametrize(
     ("architecture", "keys", "tensor", "cause"),
     [

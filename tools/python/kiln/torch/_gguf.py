@@ -152,7 +152,9 @@ class Gguf:
         config = {known[key]: rest.pop(key) for key in self.keys if key in known}
         rope = {ROPE_SETTINGS[key]: rest.pop(key) for key in self.keys if key in ROPE_SETTINGS}
         rope = {"rope_theta": 1e6 if self.architecture == "gemma3" else 1e4, **rope}
-        if rope.get("rope_type", "none") == "none":
+        # In llama.cpp, a factor with no type is linear.
+        unscaled = rope.get("factor", 1) in (0, 1)
+        if rope.setdefault("rope_type", "none" if unscaled else "linear") == "none":
             rope["rope_type"] = "default"
         if ROPE_FACTORS in names:
             rope |= self.llama3_scaling(rope)
