@@ -20,7 +20,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("kiln generate", description="Stream a model's answer.")
     add = parser.add_argument
     add("model", help="a Hugging Face directory, a GGUF file or a name on the Hub")
-    add("prompt")
+    add("prompt", help="the message to answer")
     add("--gguf-file", help="which file of the directory or the Hub's repository")
     add("--tokenizer", help="a directory or a name, in place of the model's own")
     add("--raw", action="store_true", help="continue the text, without the chat template")
@@ -29,15 +29,19 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--seed", type=int, help="makes sampling repeatable")
     add("--bits", type=int, help="quantise floats, with zero points and groups of 64")
     add("--context", type=int, help="the most positions (default: the model's, up to 4096)")
-    add("--dtype", choices=list(DTYPES)[:3])
-    add("--cache-dtype", choices=DTYPES)
+    add(
+        "--dtype",
+        choices=list(DTYPES)[:3],
+        help="of the activations (default: f32 on a CPU, else bf16 if the model has it, or f16)",
+    )
+    add("--cache-dtype", choices=DTYPES, help="of the KV cache (default: that of the activations)")
     add(
         "--int8-activations",
         action=argparse.BooleanOptionalAction,
-        help="faster and a little coarser (default: on a CPU)",
+        help="round x to int8: faster, and a little coarser (default: on a CPU)",
     )
-    add("--device", default="auto")
-    add("--threads", type=int, default=0)
+    add("--device", default="auto", help="(default auto: the first GPU, else the CPU)")
+    add("--threads", type=int, default=0, help="threads on the CPU (default 0: one per core)")
     options = parser.parse_args(arguments)
     if options.tokens < 1 or not (options.temperature or 0) >= 0:
         parser.error("--tokens must be at least 1, and --temperature at least 0")
