@@ -22,6 +22,11 @@ def test_the_wheel_is_typed_and_exports_all_of_its_module():
     }
 
 
+def test_the_wheel_has_the_licences_of_what_it_links():
+    names = {each.stem for each in (PACKAGE / "licenses").iterdir()}
+    assert {"llvm-19-dev", "Apache-2.0", "libcli11-dev", "nanobind", "robin_map"} <= names
+
+
 def test_a_type_checker_knows_the_module_from_its_stub(tmp_path):
     (tmp_path / "user.py").write_text("""
 import kiln

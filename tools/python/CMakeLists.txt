@@ -38,3 +38,7 @@ install(CODE [[
     file(COPY_FILE ${library} ${CMAKE_INSTALL_PREFIX}/kiln/lib/${name})
   endforeach()
 ]] COMPONENT python)
+
+# The licences of other projects' code in the wheel.
+install(CODE "set(nanobind_DIR [[${nanobind_DIR}]])" COMPONENT python)
+install(SCRIPT licences.cmake COMPONENT python)
