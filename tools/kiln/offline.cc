@@ -80,7 +80,8 @@ ExitStatus supports_command(const KernelOptions& options) {
 void add_kernel_commands(const Command& group, ExitStatus (*function)(const KernelOptions&)) {
   group.footer(
       "The kernel is the one that serves --m rows. With a spec or a file as the target, no device "
-      "is needed. An option that names a tensor in 'kiln run' is a switch here.");
+      "is needed. An option that names a tensor in 'kiln run' is a switch here. The options of "
+      "dequantize describe the GEMV whose packed weights it reads.");
   const auto add = [&]<typename Op>(const Command& command, void (*add_op)(const Command&, Op&),
                                     const Op& defaults = {}) {
     KernelOptions& options = command.calls(function);
