@@ -28,6 +28,22 @@ enum class Workload {
 };
 enum class Model { Qwen3, GptOss };
 
+constexpr const char* kWorkloadHelp = R"(Workloads, by default with the shapes of Llama-3-8B:
+  gemv, gemm  N x K is 6144 x 4096, 4096 x 4096, 28672 x 4096 and 4096 x 14336. If only one of
+              --n and --k is given, the other is 4096.
+  activation  swiglu, to an output of width 14336.
+  layer       The four GEMVs of a layer, in a chain.
+  ffn         The feed-forward block in int4. 'bare' is its two plain GEMVs, 'fused' adds the
+              norm, swiglu and the residual, and 'fused+add' also a residual before the norm.
+  experts     A layer of qwen3-30b-a3b in int4 and of gpt-oss-20b in MXFP4, with a new random
+              routing for each launch. Many tokens take GEMM kernels. The plain read is of as
+              many experts as a launch touches on average.
+  router      The router's product and the choice of experts, for the same two models.
+  attention   One new token in each of M sequences. The plain read is of their KV cache.
+  host        What the GEMVs of gemv cost the host: to compile, to load from disk, and to launch,
+              beside a bare cuLaunchKernelEx. It needs CUDA, and uses a temporary cache.
+An option that does not apply to the workload is refused.)";
+
 struct BenchOptions {
   Workload workload = Workload::Gemv;
   std::vector<std::int64_t> rows = {1};
@@ -268,28 +284,7 @@ void declare_bench(const Command& command) {
   add_tuning(command, options.tuning);
   add_device(command, options.device);
   add_json(command, options.json);
-  command.footer(
-      "Workloads, by default with the shapes of Llama-3-8B:\n"
-      "  gemv, gemm  N x K is 6144 x 4096, 4096 x 4096, 28672 x 4096 and 4096 x 14336. If only one "
-      "of\n"
-      "              --n and --k is given, the other is 4096.\n"
-      "  activation  swiglu, to an output of width 14336.\n"
-      "  layer       The four GEMVs of a layer, in a chain.\n"
-      "  ffn         The feed-forward block in int4. 'bare' is its two plain GEMVs, 'fused' adds "
-      "the\n"
-      "              norm, swiglu and the residual, and 'fused+add' also a residual before the "
-      "norm.\n"
-      "  experts     A layer of qwen3-30b-a3b in int4 and of gpt-oss-20b in MXFP4, with a new "
-      "random\n"
-      "              routing for each launch. Many tokens take GEMM kernels. The plain read is of "
-      "as\n"
-      "              many experts as a launch touches on average.\n"
-      "  router      The router's product and the choice of experts, for the same two models.\n"
-      "  attention   One new token in each of M sequences. The plain read is of their KV cache.\n"
-      "  host        What the GEMVs of gemv cost the host: to compile, to load from disk, and to "
-      "launch,\n"
-      "              beside a bare cuLaunchKernelEx. It needs CUDA, and uses a temporary cache.\n"
-      "An option that does not apply to the workload is refused.");
+  command.footer(kWorkloadHelp);
 }
 
 }  // namespace kiln::cli
