@@ -9,6 +9,10 @@
 namespace kiln::checkpoint {
 namespace {
 
+using simd::load;
+using simd::store;
+using simd::Words;
+
 constexpr std::int64_t kWordSize = sizeof(std::uint32_t);
 constexpr std::int64_t kVectorSize = sizeof(Words);
 constexpr std::int64_t kLanes = kVectorSize / kWordSize;

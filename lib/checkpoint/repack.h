@@ -16,8 +16,6 @@
 
 namespace kiln::checkpoint {
 
-using namespace simd;
-
 constexpr int codes_per_word(int bits) { return 32 / bits; }
 
 /// Code `index` of a word, counted from the lowest bits.
@@ -31,7 +29,7 @@ constexpr std::int64_t even_first(std::int64_t index, int count) {
 }
 
 inline std::uint32_t word_at(std::span<const std::byte> words, std::int64_t index) {
-  return load<std::uint32_t>(&words[index * sizeof(std::uint32_t)]);
+  return simd::load<std::uint32_t>(&words[index * sizeof(std::uint32_t)]);
 }
 
 /// Makes code j of each row what code `order[j]` was, unless `order` is empty.
@@ -62,7 +60,7 @@ std::vector<Byte> by_channel(std::int64_t n, std::int64_t groups, const Value& v
     const std::int64_t end = std::min(first + kChannels, n);
     for (std::int64_t group = 0; group < groups; ++group) {
       for (std::int64_t channel = first; channel < end; ++channel) {
-        store(array + (channel * groups + group) * kSize, value(group, channel));
+        simd::store(array + (channel * groups + group) * kSize, value(group, channel));
       }
     }
   }

@@ -73,7 +73,7 @@ std::vector<std::byte> repeat_scales(std::span<const float> scales, std::size_t 
   std::size_t group = 0;
   for (const float scale : scales) {
     for (const std::size_t end = std::min(group + groups_per_block, count); group < end; ++group) {
-      store(&bytes[group * sizeof scale], scale);
+      simd::store(&bytes[group * sizeof scale], scale);
     }
   }
   return bytes;
@@ -85,8 +85,8 @@ std::vector<std::uint8_t> swap_nibbles(std::span<const std::byte> stored) {
   auto codes = large_vector<std::uint8_t>(stored.size());
   std::uint8_t* const swapped = codes.data();
   for (std::size_t at = 0; at < stored.size(); at += sizeof kLow) {
-    const auto word = load<std::uint64_t>(&stored[at]);
-    store(swapped + at, (word & kLow) << 4 | (word >> 4 & kLow));
+    const auto word = simd::load<std::uint64_t>(&stored[at]);
+    simd::store(swapped + at, (word & kLow) << 4 | (word >> 4 & kLow));
   }
   return codes;
 }

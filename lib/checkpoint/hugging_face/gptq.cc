@@ -92,8 +92,8 @@ std::vector<std::uint8_t> read_gptq_zeros(const io::StoredTensor& qzeros, const 
   std::vector<std::uint8_t> string(stored.bytes().size());
   const bool by_words = convention != Zeros::Plain && 32 % bits == 0;
   for (std::size_t i = 0; i < string.size(); i += 4)
-    store(&string[i], word_at(stored.bytes(), static_cast<std::int64_t>(i / 4)) +
-                          (by_words ? ~0U / ((1U << bits) - 1) : 0));
+    simd::store(&string[i], word_at(stored.bytes(), static_cast<std::int64_t>(i / 4)) +
+                                (by_words ? ~0U / ((1U << bits) - 1) : 0));
   if (is_planar(bits, settings)) join_planes(string, bits);
   std::vector<std::uint8_t> fields(type.groups() * type.n);
   spread_bits(string.data(), std::ssize(fields), bits, 8, fields.data());
