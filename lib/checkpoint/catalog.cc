@@ -5,7 +5,6 @@
 #include "lib/checkpoint/names.h"
 #include "lib/support/error.h"
 #include "lib/support/large_vector.h"
-#include "lib/support/text.h"
 #include "lib/weights/planes.h"
 #include "lib/weights/type.h"
 
@@ -133,13 +132,11 @@ void Catalog::add_files(const std::vector<std::filesystem::path>& files) {
 std::vector<std::string> Catalog::names() const { return io::keys_of(entries_); }
 
 const Entry* Catalog::find_entry(std::string_view name) const {
-  for (const std::string& each : {std::string(name), fmt::format("{}.weight", name),
-                                  fmt::format("{}.weight.{}", parent_of(name), leaf_of(name))}) {
-    const auto found = entries_.find(each);
-    if (found != entries_.end()) return &found->second;
-    if (each != name && !std::ranges::all_of(leaf_of(name), is_digit)) break;
-  }
-  return nullptr;
+  auto found = entries_.find(name);
+  if (found == entries_.end()) found = entries_.find(fmt::format("{}.weight", name));
+  if (found == entries_.end() && ends_in_index(name))
+    found = entries_.find(fmt::format("{}.weight.{}", parent_of(name), leaf_of(name)));
+  return found == entries_.end() ? nullptr : &found->second;
 }
 
 std::vector<std::string> Catalog::experts_of(std::string_view name) const {

@@ -7,7 +7,6 @@
 
 #include "lib/checkpoint/catalog.h"
 #include "lib/checkpoint/names.h"
-#include "lib/support/text.h"
 
 namespace kiln::checkpoint {
 namespace {
@@ -17,8 +16,7 @@ using Modules = std::map<std::string, TensorNames, std::less<>>;
 
 // "up" for "up.weight", and for the expert "up.weight.7".
 std::string_view module_of(std::string_view layer) {
-  const bool is_expert = std::ranges::all_of(leaf_of(layer), is_digit);
-  const std::string_view matrix = is_expert ? parent_of(layer) : layer;
+  const std::string_view matrix = ends_in_index(layer) ? parent_of(layer) : layer;
   return leaf_of(matrix) == "weight" ? parent_of(matrix) : layer;
 }
 

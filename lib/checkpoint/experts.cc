@@ -9,7 +9,6 @@
 #include "lib/checkpoint/names.h"
 #include "lib/io/json_node.h"
 #include "lib/support/error.h"
-#include "lib/support/text.h"
 #include "lib/weights/codes/code.h"
 #include "lib/weights/planes.h"
 #include "lib/weights/type.h"
@@ -35,8 +34,10 @@ constexpr std::array<Naming, 9> kNamings = {{{"gate_proj", "up_proj", "down_proj
                                              {"", "up_proj", "down_proj", false},
                                              {"", "ffn_up_exps", "ffn_down_exps", false}}};
 
-bool is_number(std::string_view text) {
-  return !text.empty() && std::ranges::all_of(text, is_digit);
+// "up" for "up.weight", and for the experts "up.weight.7" and "up.7".
+std::string_view module_holding(std::string_view tensor) {
+  const std::string_view matrix = ends_in_index(tensor) ? parent_of(tensor) : tensor;
+  return leaf_of(matrix) == "weight" ? parent_of(matrix) : matrix;
 }
 
 std::string child(std::string_view parent, const auto& leaf) {
@@ -139,7 +140,8 @@ void transpose(PendingWeights& stack) {
   };
 }
 
-// Each may have its own activation order, which only its values would show.
+// Nothing if the two cannot be one matrix. With activation orders they stay apart, since their
+// types do not show whether the orders agree.
 std::optional<WeightType> joined_type(const WeightType& gate, const WeightType& up) {
   try {
     return up.format.ordered ? std::nullopt : std::optional(concat_outputs(std::array{gate, up}));
@@ -158,8 +160,8 @@ std::vector<float> join_rows(const std::vector<float>& left, const std::vector<f
   return joined;
 }
 
-// Only gpt-oss does. Without a config, its biases give it away.
-bool alternates(const Catalog& catalog, const Naming& naming, const Stack& up) {
+// Only gpt-oss interleaves gate and up. Without a config, its biases or its format identify it.
+bool is_interleaved(const Catalog& catalog, const Naming& naming, const Stack& up) {
   if (naming.up != "gate_up_proj") return false;
   const io::Json config = io::Json::parse(catalog.metadata(), nullptr, /*allow_exceptions=*/false);
   if (config.contains("model_type")) return config["model_type"] == "gpt_oss";
@@ -180,9 +182,7 @@ void refuse_leftovers(const Catalog& catalog, const std::string& layer,
   for (auto each = catalog.entries().lower_bound(start);
        each != catalog.entries().end() && each->first.starts_with(start); ++each) {
     const std::string& name = each->first;
-    const std::string_view matrix = is_number(leaf_of(name)) ? parent_of(name) : name;
-    const bool is_used = biases.contains(name) ||
-                         modules.contains(leaf_of(matrix) == "weight" ? parent_of(matrix) : matrix);
+    const bool is_used = biases.contains(name) || modules.contains(module_holding(name));
     const bool belongs =
         holds_only_experts || std::ranges::any_of(modules, [&](const std::string& module) {
           return name.starts_with(module);
@@ -199,7 +199,7 @@ PendingExperts assemble(const Catalog& catalog, const Naming& naming, std::vecto
   PendingExperts result;
   const WeightType up = stacks[0].weights.type;
   const WeightType down = stacks[1].weights.type;
-  // Matrices that hold gate and up fit their down in only one way.
+  // A fused gate and up fits its down only one way round, so the shapes show a transposed layer.
   const std::int64_t halves = naming.gated && naming.gate.empty() ? 2 : 1;
   result.is_transposed = halves == 2 && up.k == 2 * down.n && up.n == down.k;
   for (Stack& stack : stacks) {
@@ -219,7 +219,8 @@ PendingExperts assemble(const Catalog& catalog, const Naming& naming, std::vecto
         .up_bias = !stacks[0].biases.empty(),
         .down_bias = !stacks[1].biases.empty()};
   if (naming.gated)
-    op.pairing = alternates(catalog, naming, stacks[0]) ? Pairing::Interleaved : Pairing::GateFirst;
+    op.pairing =
+        is_interleaved(catalog, naming, stacks[0]) ? Pairing::Interleaved : Pairing::GateFirst;
   if (stacks.size() > 2) {
     const WeightType& gate = stacks[2].weights.type;
     require(gate.n == up.n && gate.k == up.k && stacks[2].biases.empty() != op.up_bias,
@@ -248,11 +249,10 @@ PendingExperts assemble(const Catalog& catalog, const Naming& naming, std::vecto
 std::vector<std::string> expert_layers(const Catalog& catalog) {
   std::set<std::string> candidates;
   for (const auto& [name, entry] : catalog.entries()) {
-    std::string_view module = is_number(leaf_of(name)) ? parent_of(name) : name;
-    if (leaf_of(module) == "weight") module = parent_of(module);
+    const std::string_view module = module_holding(name);
     if (std::ranges::count(kNamings, leaf_of(module), &Naming::down) == 0) continue;
     const std::string_view owner = parent_of(module);
-    candidates.emplace(is_number(leaf_of(owner)) && has_stem(leaf_of(parent_of(owner)), {"expert"})
+    candidates.emplace(ends_in_index(owner) && has_stem(leaf_of(parent_of(owner)), {"expert"})
                            ? parent_of(owner)
                            : owner);
   }

@@ -39,6 +39,11 @@ std::string_view parent_of(std::string_view name) {
 
 std::string_view leaf_of(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
+bool ends_in_index(std::string_view name) {
+  const std::string_view leaf = leaf_of(name);
+  return !leaf.empty() && std::ranges::all_of(leaf, is_digit);
+}
+
 bool is_scale_like(std::string_view tensor) {
   const std::string_view leaf = leaf_of(tensor);
   return has_stem(leaf, {"scal", "qscal", "wscal", "zero", "qzero", "absmax", "codebook"}) ||

@@ -18,6 +18,9 @@ std::string_view parent_of(std::string_view name);
 /// What follows the last dot.
 std::string_view leaf_of(std::string_view name);
 
+/// Whether its leaf is a number, as that of one expert of a stack is.
+bool ends_in_index(std::string_view name);
+
 /// Whether the tensor is named like the scales, zero points or codebook of quantised weights.
 bool is_scale_like(std::string_view tensor);
 
