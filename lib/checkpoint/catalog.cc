@@ -15,6 +15,18 @@ std::string explain(const Part& part) {
   return fmt::format("it is a part of {}, which Kiln cannot read", io::quote(part.layer));
 }
 
+PendingWeights open_dense(const io::StoredTensor& tensor) {
+  const io::Shape& shape = tensor.shape;
+  require(tensor.holds_floats() && (shape.size() == 2 || shape.size() == 3),
+          "it is a plain {:.20} tensor of the shape {}, but weights are matrices of floats or "
+          "quantised layers",
+          io::printable(tensor.dtype), io::format_shape(shape));
+  const WeightType type{shape[shape.size() - 2], shape.back(), dense_format(tensor.read_dtype()),
+                        shape.size() == 3 ? shape[0] : 1};
+  validate(type);
+  return {type, [=] { return make_weights({type, {copy_of(tensor.read())}}); }};
+}
+
 PendingWeights open_layer(const Entry& entry) {
   if (const auto* const layer = std::get_if<Layer>(&entry)) return layer->open();
   if (const auto* const part = std::get_if<Part>(&entry)) {
@@ -84,18 +96,6 @@ std::vector<std::byte> copy_of(const io::Tensor& tensor) {
   return bytes;
 }
 
-PendingWeights open_dense(const io::StoredTensor& tensor) {
-  const io::Shape& shape = tensor.shape;
-  require(tensor.holds_floats() && (shape.size() == 2 || shape.size() == 3),
-          "it is a plain {:.20} tensor of the shape {}, but weights are matrices of floats or "
-          "quantised layers",
-          io::printable(tensor.dtype), io::format_shape(shape));
-  const WeightType type{shape[shape.size() - 2], shape.back(), dense_format(tensor.read_dtype()),
-                        shape.size() == 3 ? shape[0] : 1};
-  validate(type);
-  return {type, [=] { return make_weights({type, {copy_of(tensor.read())}}); }};
-}
-
 void Catalog::count_experts(std::int64_t experts) {
   require(experts <= kMaxExperts - experts_,
           "'{}': it has more matrices of experts than the limit of {}", path_.string(),
@@ -154,9 +154,9 @@ std::vector<std::string> Catalog::experts_of(std::string_view name) const {
 PendingWeights Catalog::open(std::string_view name) const {
   std::vector<PendingWeights> experts;
   for (const std::string& expert : experts_of(name)) experts.push_back(open(expert));
-  const Entry* const entry = experts.empty() ? &find(name) : nullptr;
-  return naming_layer(name,
-                      [&] { return entry != nullptr ? open_layer(*entry) : open_stack(experts); });
+  if (!experts.empty()) return naming_layer(name, [&] { return open_stack(experts); });
+  const Entry& entry = find(name);
+  return naming_layer(name, [&] { return open_layer(entry); });
 }
 
 const Entry& Catalog::find(std::string_view name) const {

@@ -39,13 +39,10 @@ Layer layer_of(std::string format, const std::function<PendingWeights()>& open);
 
 /// The tensor of one expert: `stack` without its first axis.
 io::StoredTensor expert_of(const io::StoredTensor& stack, std::int64_t index);
-/// Of a tensor that has just one float.
+/// Throws unless the tensor is a single finite float.
 float read_number(const io::StoredTensor& tensor);
 std::vector<std::byte> copy_of(const io::Tensor& tensor);
-/// Plain floats `[N, K]` or `[experts, N, K]`.
-PendingWeights open_dense(const io::StoredTensor& tensor);
-
-/// It holds one expert at a time beside the whole.
+/// Stacks experts of one type. Reading holds only one of them in memory beside the result.
 PendingWeights open_stack(const std::vector<PendingWeights>& experts);
 
 using Entry = std::variant<Layer, Part, io::StoredTensor>;
@@ -54,7 +51,7 @@ class Catalog {
  public:
   using Entries = std::map<std::string, Entry, std::less<>>;
 
-  /// An empty one. `path` names it in errors.
+  /// `path` names the checkpoint in errors.
   explicit Catalog(std::filesystem::path path) : path_(std::move(path)) {}
 
   /// Throws if the name is taken.
@@ -65,7 +62,7 @@ class Catalog {
   void mark_as_part(const std::string& name, const std::string& layer);
   /// Keeps a tensor of a layer readable by its own name, for a host that knows its format.
   void keep(const io::StoredTensor& tensor) { kept_.insert_or_assign(tensor.name, tensor); }
-  /// Throws once there are too many.
+  /// Throws once the total exceeds `kMaxExperts`, since each expert takes an entry.
   void count_experts(std::int64_t experts);
   void add_files(const std::vector<std::filesystem::path>& files);
 
@@ -125,7 +122,7 @@ Catalog open_catalog(const std::filesystem::path& path);
 void convert(const Catalog& catalog, const std::filesystem::path& output,
              const std::function<void(std::size_t done)>& progress = {}, bool is_model = false);
 
-// Keeps a layer from being read without the tensors beside it that change its value.
+// In companions.cc: these keep a layer from being read without a tensor that changes its value.
 
 /// Whether a tensor with this leaf is a bias, or a scale that Kiln has no use for.
 bool leaves_weights_alone(std::string_view part);

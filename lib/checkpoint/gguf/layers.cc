@@ -132,8 +132,11 @@ void add_gguf_layers(const io::GgufModel& model, Catalog& catalog) {
     factors.insert(factor_of(tensor, model.tensors));
   for (const auto& [name, tensor] : model.tensors.by_name()) {
     if (factors.contains(&tensor)) continue;
-    is_layer(tensor, model.tensors) ? add_layer(tensor, model.tensors, catalog)
-                                    : catalog.add(name, tensor);
+    if (is_layer(tensor, model.tensors)) {
+      add_layer(tensor, model.tensors, catalog);
+    } else {
+      catalog.add(name, tensor);
+    }
   }
   refuse_rotated(model, catalog);
   refuse_layers_with_unknown_parts(catalog);

@@ -93,8 +93,11 @@ Schemes read_schemes(const Config& config) {
     if (weights.empty()) continue;
     const std::string type = weights.word({"type"}).value_or("int");
     refuse_unless(type == "int" || type == "float", "type", type, "'int' and 'float'");
-    type == "int" ? schemes.integers.push_back(read_scheme(weights))
-                  : schemes.floats.push_back(read_float_scheme(weights));
+    if (type == "int") {
+      schemes.integers.push_back(read_scheme(weights));
+    } else {
+      schemes.floats.push_back(read_float_scheme(weights));
+    }
     check_format(group);
   }
   require(!schemes.integers.empty() || !schemes.floats.empty(),

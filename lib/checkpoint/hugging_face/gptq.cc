@@ -82,26 +82,25 @@ void join_planes(std::span<std::uint8_t> codes, int bits) {
 std::vector<std::uint8_t> read_gptq_zeros(const io::StoredTensor& qzeros, const WeightType& type,
                                           const Settings& settings) {
   const int bits = type.format.bits;
-  const Zeros convention = settings.zeros;
   const int whole_words = 32 / std::gcd(bits, 32);
-  require(type.n % whole_words == 0 && (type.k % whole_words == 0),
+  require(type.n % whole_words == 0 && type.k % whole_words == 0,
           "it is {} x {}, but both must be multiples of {}", type.n, type.k, whole_words);
   require(!is_planar(bits, settings) || (type.n % 32 == 0 && type.k % 32 == 0),
           "it is {} x {}, but planes need multiples of 32", type.n, type.k);
   const io::Tensor stored = qzeros.read(DType::I32, {type.groups(), type.n * bits / 32});
   std::vector<std::uint8_t> string(stored.bytes().size());
-  const bool by_words = convention != Zeros::Plain && 32 % bits == 0;
+  const bool by_words = settings.zeros != Zeros::Plain && 32 % bits == 0;
+  const std::uint32_t ones = by_words ? ~0U / ((1U << bits) - 1) : 0;  // A 1 in each field.
   for (std::size_t i = 0; i < string.size(); i += 4)
-    simd::store(&string[i], word_at(stored.bytes(), static_cast<std::int64_t>(i / 4)) +
-                                (by_words ? ~0U / ((1U << bits) - 1) : 0));
+    simd::store(&string[i], word_at(stored.bytes(), static_cast<std::int64_t>(i / 4)) + ones);
   if (is_planar(bits, settings)) join_planes(string, bits);
   std::vector<std::uint8_t> fields(type.groups() * type.n);
   spread_bits(string.data(), std::ssize(fields), bits, 8, fields.data());
-  const int increment = convention == Zeros::Plain || by_words ? 0 : 1;
+  const int increment = settings.zeros == Zeros::Plain || by_words ? 0 : 1;
   return by_channel<std::uint8_t>(type.n, type.groups(), [&](std::int64_t group, std::int64_t n) {
     const auto zero =
         static_cast<std::uint8_t>((fields[group * type.n + n] + increment) & ((1 << bits) - 1));
-    if (zero == 0 && convention == Zeros::FieldsLessOne) {
+    if (zero == 0 && settings.zeros == Zeros::FieldsLessOne) {
       fail(ErrorCode::Unsupported,
            "group {} of channel {} has a zero point of 0 or {}, which GPTQ v1 does not tell apart; "
            "use a gptq_v2 checkpoint",
@@ -144,8 +143,7 @@ Zeros convention_of(const Config& config) {
   if (format != "gptq") {
     fail(ErrorCode::Unsupported,
          "it is GPTQ packed as {}, but Kiln reads 'gptq', 'gptq_v2' and 'gptq_p', not Marlin or "
-         "other "
-         "kernels' layouts",
+         "other kernels' layouts",
          io::quote(format));
   }
   return config.object({"meta"}).mentions({"quantizer"}, "gptqmodel") ? Zeros::WordsLessOne

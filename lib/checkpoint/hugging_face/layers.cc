@@ -42,12 +42,11 @@ bool is_mlx(const io::StoredTensors& tensors) {
 
 // Whether there are codes under names that plain tensors have too.
 bool has_bare_codes(const io::StoredTensors& tensors) {
-  return std::ranges::any_of(
-             std::views::values(tensors.by_name()),
-             [](const auto& tensor) {
-               return (module_of(tensor.name, "weight") || module_of(tensor.name, "blocks", '_')) &&
-                      !tensor.holds_floats() && tensor.shape.size() >= 2;
-             }) &&
+  const auto is_codes = [](const io::StoredTensor& tensor) {
+    return (module_of(tensor.name, "weight") || module_of(tensor.name, "blocks", '_')) &&
+           !tensor.holds_floats() && tensor.shape.size() >= 2;
+  };
+  return std::ranges::any_of(std::views::values(tensors.by_name()), is_codes) &&
          !has_packed_layers(tensors);
 }
 
@@ -116,8 +115,7 @@ std::vector<Module> modules_of(const io::StoredTensors& tensors, const Method& m
     Module module{std::string(name), method.separator};
     for (const auto* parts : {&method.marks, &method.other_parts}) {
       for (const std::string_view part : *parts) {
-        const io::StoredTensor* const tensor =
-            tensors.find(fmt::format("{}{}{}", name, method.separator, part));
+        const io::StoredTensor* const tensor = tensors.find(module.name_of(part));
         if (tensor != nullptr) module.tensors.add(*tensor);
       }
     }
@@ -193,7 +191,6 @@ Config config_for(const io::StoredTensors& tensors, const std::filesystem::path&
 
 void add_hugging_face_layers(const io::StoredTensors& tensors,
                              const std::filesystem::path& directory, bool whole, Catalog& catalog) {
-  const bool mlx = is_mlx(tensors);
   const Config config = config_for(tensors, directory, whole);
   if (whole || !config.empty())
     catalog.metadata = [directory] { return read_model_config(directory).to_json(); };
@@ -210,8 +207,8 @@ void add_hugging_face_layers(const io::StoredTensors& tensors,
   }
   refuse_layers_with_unknown_parts(catalog);
   refuse_unknown_formats(catalog, [&] {
-    return mlx ? "MLX with no 'quantization' in a config.json"
-               : describe_method(read_quantization_config(directory), tensors);
+    return is_mlx(tensors) ? "MLX with no 'quantization' in a config.json"
+                           : describe_method(read_quantization_config(directory), tensors);
   });
 }
 

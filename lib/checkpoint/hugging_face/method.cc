@@ -9,12 +9,16 @@
 
 namespace kiln::checkpoint {
 
+std::string Module::name_of(std::string_view part) const {
+  return fmt::format("{}{}{}", name, separator, part);
+}
+
 const io::StoredTensor* Module::find(std::string_view part) const {
-  return tensors.find(fmt::format("{}{}{}", name, separator, part));
+  return tensors.find(name_of(part));
 }
 
 const io::StoredTensor& Module::at(std::string_view part) const {
-  return tensors.at(fmt::format("{}{}{}", name, separator, part));
+  return tensors.at(name_of(part));
 }
 
 const io::StoredTensor& Module::matrix(std::string_view part) const {

@@ -22,12 +22,13 @@ struct Module {
   char separator = '.';
   io::StoredTensors tensors{};
 
+  std::string name_of(std::string_view part) const;
   /// Null if there is none.
   const io::StoredTensor* find(std::string_view part) const;
   const io::StoredTensor& at(std::string_view part) const;
-  /// One of two axes, each of which may be that of weights.
+  /// Throws unless it has two axes, each within the limits of weights.
   const io::StoredTensor& matrix(std::string_view part) const;
-  /// The dtype of one that must hold floats.
+  /// Throws unless it is F16, BF16 or F32.
   DType float_dtype(std::string_view part) const;
 };
 
