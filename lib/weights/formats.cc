@@ -7,11 +7,8 @@
 #include <fmt/format.h>
 
 #include "lib/io/diagnostics.h"
-#include "lib/support/floats.h"
+#include "lib/support/error.h"
 #include "lib/support/text.h"
-#include "lib/weights/bits.h"
-#include "lib/weights/codes/code.h"
-#include "lib/weights/planes.h"
 #include "lib/weights/type.h"
 
 namespace kiln {
@@ -24,7 +21,6 @@ constexpr Table kNf4 = {-1.0F,        -0.6961928F,  -0.52507305F,  -0.3949175F,
                         0.0795803F,   0.1609302F,   0.2461123F,    0.33791524F,
                         0.44070983F,  0.562617F,    0.72295684F,   1.0F};
 constexpr Table kIq4 = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-constexpr Table kTwiceE2m1 = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
 constexpr WeightFormat with_offsets(int bits, std::int64_t group, DType dtype,
                                     std::int64_t super_group = 0) {
@@ -75,29 +71,6 @@ constexpr auto kFormats = std::to_array<NamedFormat>({
 });
 // clang-format on
 
-// A shard may have smaller groups than the whole.
-bool is_part_of(WeightFormat part, std::string_view name) {
-  const WeightFormat whole = WeightFormat::named(name);
-  if (part.group == kPerChannel || whole.group % part.group != 0) return false;
-  part.group = whole.group;
-  if (part.super_group != 0) part.super_group = whole.super_group;
-  return part == whole;
-}
-
-void widen_codes(const Weights& weights, int bits, std::span<std::byte> codes) {
-  const WeightType& type = weights.type();
-  if (bits == type.format.bits) {
-    std::ranges::copy(std::as_bytes(weights.codes()), codes.begin());
-    return;
-  }
-  const int shift = 128 - fixed_zero(type.format);
-  for (std::int64_t n = 0; n < type.n; ++n) {
-    const std::span<std::byte> row = codes.subspan(n * type.k, type.k);
-    spread_bits(&weights.codes()[n * type.row_bytes()], type.k, type.format.bits, 8, row.data());
-    for (std::byte& code : row) code = static_cast<std::byte>(std::to_integer<int>(code) + shift);
-  }
-}
-
 }  // namespace
 
 WeightFormat WeightFormat::named(std::string_view name) {
@@ -110,49 +83,6 @@ WeightFormat WeightFormat::named(std::string_view name) {
 WeightFormat dense_format(DType dtype) {
   require(is_float(dtype), "the matrix is {}, but must be f32, f16 or bf16", to_string(dtype));
   return WeightFormat::named(to_string(dtype));
-}
-
-bool is_in_version_1(const WeightType& type) {
-  const WeightFormat& format = type.format;
-  return type.experts == 1 && (format.bits == 4 || format.bits == 8) &&
-         format.encoding <= Encoding::Table && is_float(format.scale_dtype) && !format.zero &&
-         format.scale_channels == 1 && !format.factor_channels;
-}
-
-std::optional<WeightType> widened(const WeightType& type) {
-  const WeightFormat& format = type.format;
-  const auto matches = [&](std::string_view name) { return is_part_of(format, name); };
-  if (type.experts > 1) return std::nullopt;
-  WeightFormat wide{.bits = format.bits > 4 ? 8 : 4, .group = format.group};
-  if (matches("mxfp4")) {
-    wide.scale_dtype = DType::BF16;
-    wide.encoding = Encoding::Table;
-    wide.table = kTwiceE2m1;
-  } else if (std::ranges::any_of(std::array{"q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"},
-                                 matches)) {
-    wide.zero_point =
-        wide.bits == 4;  // All are 0. Moving the usual 8 into an offset would round it.
-    wide.scale_dtype = format.super_group != 0 ? DType::F32 : DType::F16;
-    if (format.offset_dtype) wide.offset_dtype = wide.scale_dtype;
-  } else {
-    return std::nullopt;
-  }
-  return WeightType{type.n, type.k, wide};
-}
-
-Weights widen(const Weights& weights) {
-  const WeightType type = widened(weights.type()).value();
-  return make_weights(type, [&](const Plane& plane, std::span<std::byte> bytes) {
-    if (plane.id == Plane::Codes) return widen_codes(weights, plane.bits, bytes);
-    for (std::int64_t n = 0; n < type.n && plane.id != Plane::Zeros; ++n) {
-      GroupValues values(weights, 0, n);
-      if (type.format.encoding == Encoding::Table) {
-        for (float& scale : values.scales) scale /= 2;
-      }
-      store_floats(plane.id == Plane::Scales ? values.scales : values.offsets, plane.dtype,
-                   &bytes[n * plane.row_bytes(type)]);
-    }
-  });
 }
 
 }  // namespace kiln

@@ -30,9 +30,9 @@ WeightFormat dense_format(DType dtype);
 // some GGUF types in larger forms of that kind.
 
 bool is_in_version_1(const WeightType& type);
-/// That form of `type`, if it is another, and version 1 had one for its like.
+/// The larger form of `type`, if version 1 had one.
 std::optional<WeightType> widened(const WeightType& type);
-/// Of weights that have such a form. No value changes.
+/// Converts weights that have a larger form to it. No value changes.
 Weights widen(const Weights& weights);
 
 // The types that the functions of kiln/shard.h give.
