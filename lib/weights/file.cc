@@ -69,8 +69,6 @@ std::vector<std::string_view> tensor_names() {
   return names;
 }
 
-bool has_table(const WeightFormat& format) { return format.encoding == Encoding::Table; }
-
 class LayerReader {
  public:
   LayerReader(const io::SafetensorsFile& file, std::string_view layer)
@@ -89,7 +87,7 @@ class LayerReader {
       if (!expect(plane.name, plane.present)) continue;
       planes.emplace(plane.id, tensor(plane.name).read(plane.dtype, plane.shape(type)));
     }
-    if (auto& table = type.format.table; expect(kTable, has_table(type.format))) {
+    if (auto& table = type.format.table; expect(kTable, is_looked_up(type.format))) {
       std::ranges::copy(tensor(kTable).read(DType::F32, {std::ssize(table)}).to_floats(),
                         table.begin());
     }
@@ -102,7 +100,7 @@ class LayerReader {
   }
 
  private:
-  // But for the entries of its table.
+  // The entries of its table are left for `open` to read.
   WeightType declared_type() const {
     const WeightCode& code = code_named(field("encoding"));
     refuse_unknown_parts(file_.metadata(), kFields);
@@ -225,7 +223,7 @@ std::vector<io::PlannedTensor> with_parts_of(const WeightsFileWriter::Layers& la
     };
     if (placeholders) tensors.push_back({layer, io::stored_name(DType::F32), {0}, 0});
     for (const auto& [name, dtype, shape] : type.arrays()) add(name, dtype, shape);
-    if (has_table(type.format)) add(kTable, DType::F32, {std::ssize(type.format.table)});
+    if (is_looked_up(type.format)) add(kTable, DType::F32, {std::ssize(type.format.table)});
   }
   return tensors;
 }
@@ -280,7 +278,7 @@ void WeightsFileWriter::write(std::string_view layer, const Weights& weights) {
     if (plane.present) writer_.write(key_of(layer, plane.name), bytes_of(weights, plane));
   }
   const WeightFormat& format = weights.type().format;
-  if (has_table(format))
+  if (is_looked_up(format))
     writer_.write(key_of(layer, kTable), std::as_bytes(std::span(format.table)));
 }
 

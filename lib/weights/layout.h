@@ -7,8 +7,8 @@
 //     order       [step][k]
 //     all others  [tile][entry][channel]    an entry for each group, super-group or whole row
 //
-// docs/gemv.md defines tiles, steps, bands and packets. Padding has a scale of 0 or meets an x of
-// 0.
+// docs/gemv.md defines tiles, steps, bands and packets. Padding adds nothing to a sum: either its
+// scale is 0, or the x that it meets.
 //
 // Bundles store layouts beside the code that reads them, so a layout may never change its meaning.
 
@@ -88,7 +88,7 @@ struct WeightLayout {
   std::int64_t steps() const;
   /// In a word from which a kernel decodes.
   int codes_per_word() const { return 32 / field_bits(type.format); }
-  /// That are stored.
+  /// The words that are stored for one step of one tile.
   int step_words() const { return tile_channels * step * type.format.bits / 32; }
   /// The threads or the lanes that hold a step of a tile.
   int holders() const { return order == CodeOrder::Fragments ? 32 : tile_channels; }
@@ -125,7 +125,7 @@ struct WeightLayout {
 
   /// In the order of the planes' ids, which is that of the buffer. An absent one has no bytes.
   std::array<PackedPlane, Plane::kCount> planes() const;
-  /// Of the buffer.
+  /// The size of the buffer.
   std::int64_t bytes() const;
 
   // `Int` is an integer on the host or an IR value in a kernel.

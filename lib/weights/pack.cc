@@ -128,7 +128,7 @@ class TilePacker {
   int bits_ = plane_.bits;
   int field_bits_ = field_bits(layout_.type.format);
   int unit_codes_ = 8 * int{sizeof(Unit)} / field_bits_;
-  // That are copied at once: few enough for the cache, and odd to spread over its sets.
+  // The steps that are copied at once: few enough for the cache, and odd to spread over its sets.
   int steps_ = 2000 / layout_.step | 1;
   int pitch_ = steps_ * layout_.step / unit_codes_;
   std::vector<Unit> rows_ = std::vector<Unit>(layout_.tile_channels * pitch_);
@@ -188,20 +188,26 @@ void pack_recentred(const Expert& expert, std::byte* packed_zeros, std::byte* pa
   }
 }
 
+// No code has a value of larger magnitude. It is at least 1, so that a peak bounds the scales too.
+double bound_of_values(const WeightFormat& format) {
+  const WeightCode& code = code_of(format);
+  if (code.is_integer) return 1 << format.bits;
+  double bound = 1;
+  for (int bits = 0; bits < 1 << format.bits; ++bits)
+    bound = std::fmax(bound, std::abs(code.value(format, bits, 0)));
+  return bound;
+}
+
+// See `WeightLayout::has_peaks`.
 void pack_peaks(const Expert& expert, std::byte* packed) {
   const WeightLayout& layout = expert.layout;
-  const WeightFormat& format = layout.type.format;
-  double largest_code = code_of(format).is_integer ? 1 << format.bits : 0;
-  for (int code = 0; code < 1 << format.bits && !code_of(format).is_integer; ++code)
-    largest_code = std::fmax(largest_code, std::abs(code_of(format).value(format, code, 0)));
+  const double bound = bound_of_values(layout.type.format);
   for (std::int64_t channel = 0; channel < layout.type.n; ++channel) {
     const auto [scales, offsets] =
         GroupValues(expert.weights, expert.index, layout.source_channel(channel));
-    // At least 1, so that the scales are in range too.
-    const double code = std::max(largest_code, 1.0);
     double peak = 0x1p-112;
     for (std::size_t i = 0; i < scales.size(); ++i)
-      peak = std::max(peak, code * std::abs(scales[i]) + std::abs(offsets[i]));
+      peak = std::max(peak, bound * std::abs(scales[i]) + std::abs(offsets[i]));
     packed[channel] = static_cast<std::byte>(std::min(std::ilogb(peak) - 14, 126) + 127);
   }
 }
@@ -209,15 +215,15 @@ void pack_peaks(const Expert& expert, std::byte* packed) {
 void pack_expert(const Expert& expert, std::byte* packed) {
   const WeightLayout& layout = expert.layout;
   const auto shapes = layout.planes();
-  const auto size_of = [&](Plane::Id id) { return shapes[id].bytes / layout.type.experts; };
+  const auto bytes_in = [&](Plane::Id id) { return shapes[id].bytes / layout.type.experts; };
   const auto start_of = [&](Plane::Id id) {
-    return packed + shapes[id].offset + expert.index * size_of(id);
+    return packed + shapes[id].offset + expert.index * bytes_in(id);
   };
   for (const Plane& plane : planes_of(layout.type)) {
     std::byte* const start = start_of(plane.id);
     const std::int64_t filled =
         plane.id == Plane::Codes ? layout.tiles() * layout.steps() * layout.step_words() * 4 : 0;
-    std::memset(start + filled, 0, size_of(plane.id) - filled);
+    std::memset(start + filled, 0, bytes_in(plane.id) - filled);
     if (!plane.present ||
         (layout.is_recentred() && (plane.id == Plane::Zeros || plane.id == Plane::Offsets)))
       continue;
