@@ -137,34 +137,39 @@ class Verifier {
   }
 
   void check_overlap() {
-    if (waits(kernel_)) is_early_after(kernel_.body, /*early=*/true);
+    if (waits(kernel_)) check_wait(kernel_.body, /*waited=*/false);
   }
 
-  // Code is early until the wait.
-  bool is_early_after(const Region& region, bool early) {
+  // Returns whether the kernel has waited by the end of `region`.
+  bool check_wait(const Region& region, bool waited) {
     for (const Instruction& instruction : region) {
-      std::vector<bool> after;
-      after.reserve(instruction.regions.size() + 1);
-      for (const Region& nested : instruction.regions)
-        after.push_back(is_early_after(nested, early));
-      current_ = &instruction;
-      if (instruction.op == Op::For) after.push_back(early);  // It may have no iteration.
-      if (instruction.op == Op::AwaitDependencies) after = {false, !early};
-      if (!after.empty()) {
-        expect(after.front() == after.back(),
+      const auto expect_once = [&](bool holds) {
+        current_ = &instruction;
+        expect(holds,
                "a kernel waits once, outside loops, and in neither or both ways of a branch");
-        early = after.front();
-      } else if (early) {
-        const std::optional<int> read = read_by(instruction, State::Memory);
-        const std::optional<int> written = written_by(instruction, State::Memory);
-        const auto is_global = [&](std::optional<int> memory) {
-          return memory && kernel_.memories[*memory].is_global();
-        };
-        expect(!is_global(written) && (!is_global(read) || kernel_.memories[*read].constant),
+      };
+      if (instruction.op == Op::AwaitDependencies) {
+        expect_once(!waited);
+        waited = true;
+      } else if (instruction.op == Op::For) {
+        expect_once(check_wait(instruction.regions[0], waited) == waited);
+      } else if (instruction.op == Op::If) {
+        const bool if_true = check_wait(instruction.regions[0], waited);
+        waited = check_wait(instruction.regions[1], waited);
+        expect_once(if_true == waited);
+      } else if (!waited) {
+        current_ = &instruction;
+        expect(!is_unsettled(read_by(instruction, State::Memory)) &&
+                   !is_unsettled(written_by(instruction, State::Memory)),
                "before the wait, a kernel may only read constant inputs");
       }
     }
-    return early;
+    return waited;
+  }
+
+  // Whether an earlier launch may still be using that memory.
+  bool is_unsettled(std::optional<int> memory) const {
+    return memory && kernel_.memories[*memory].is_global() && !kernel_.memories[*memory].constant;
   }
 
   void check_chains() {
@@ -257,7 +262,7 @@ class Verifier {
       case Op::Sqrt: return expect_uniform(1, scalar == F32);
       case Op::Exp2: return expect_uniform(1, scalar == F32 && target_.is_gpu());
       case Op::DotF16:
-        expect(target_.has(feature::kDotProductF16), "the target has no such instruction");
+        expect_instruction(target_.has(feature::kDotProductF16));
         return expect_signature(type.with(F32), {type.with(U32), type.with(U32), type});
       case Op::DotShorts:
       case Op::DotBytes:
@@ -282,10 +287,10 @@ class Verifier {
                "the constant does not fit its type");
         return expect_signature(type, {});
       case Op::Parameter: {
-        const auto* scalar = std::get_if<ScalarParameter>(
+        const auto* parameter = std::get_if<ScalarParameter>(
             &declared(kernel_.parameters, attribute<ParameterRef>().index));
-        expect(scalar != nullptr, "the parameter is not a scalar");
-        return expect_signature(scalar->type, {});
+        expect(parameter != nullptr, "the parameter is not a scalar");
+        return expect_signature(parameter->type, {});
       }
       case Op::BlockIndex: attribute<Axis>(); [[fallthrough]];
       case Op::ThreadIndex: return expect_signature(I32, {});
@@ -343,7 +348,7 @@ class Verifier {
       case Op::AwaitCopy: check_copy(); return expect_signature(Void, {I32, I32});
       case Op::StartMultiply: return check_multiply_in_background();
       case Op::AwaitMultiplies:
-        expect(target_.has(feature::kWarpgroupMatrix), "the target has no such instruction");
+        expect_instruction(target_.has(feature::kWarpgroupMatrix));
         expect(attribute<Pending>().count >= 0 && attribute<Pending>().count <= kMaxPending,
                "too many multiplies stay pending");
         return expect_signature(Void, {});
@@ -355,7 +360,7 @@ class Verifier {
     expect(false, "unknown operation");
   }
 
-  const MatrixInstruction& checked(MatrixRef ref, bool b_is_shared) const {
+  const MatrixInstruction& check_matrix(MatrixRef ref, bool b_is_shared) const {
     const MatrixInstruction& matrix = instruction_of(ref);
     expect(matrix.is_on(target_), "the target has no matrix instruction");
     expect(matrix.a != nullptr && (matrix.b == nullptr) == b_is_shared,
@@ -366,7 +371,7 @@ class Verifier {
   }
 
   void check_matrix_multiply() const {
-    const MatrixInstruction& matrix = checked(attribute<MatrixRef>(), /*b_is_shared=*/false);
+    const MatrixInstruction& matrix = check_matrix(attribute<MatrixRef>(), /*b_is_shared=*/false);
     const Scalar factor = operand(0).scalar;
     const Type sums(matrix.sums, matrix.c_lanes());
     expect_signature(sums, {{factor, matrix.a_lanes()}, {factor, matrix.b_lanes()}, sums});
@@ -374,7 +379,7 @@ class Verifier {
 
   void check_multiply_in_background() const {
     const auto& multiply = attribute<Multiply>();
-    const MatrixInstruction& matrix = checked(multiply.matrix, /*b_is_shared=*/true);
+    const MatrixInstruction& matrix = check_matrix(multiply.matrix, /*b_is_shared=*/true);
     expect(is_array(multiply.b, Space::Shared, U16) &&
                kernel_.memories[multiply.b].alignment % kSquareBytes == 0 && multiply.pitch > 0 &&
                multiply.pitch % kSquareSize == 0,
@@ -386,7 +391,7 @@ class Verifier {
   void check_tile_multiply() const {
     const auto& tiles = attribute<TileMultiply>();
     const MatrixInstruction& matrix = instruction_of(tiles.matrix);
-    expect(matrix.is_on(target_) && matrix.a == nullptr, "the target has no such instruction");
+    expect_instruction(matrix.is_on(target_) && matrix.a == nullptr);
     expect(std::min({tiles.down, tiles.across, tiles.deep}) > 0 &&
                std::max(tiles.down, tiles.across) <= 2,
            "the sums must be one or two matrices each way");
@@ -402,8 +407,7 @@ class Verifier {
 
   void check_copy() const {
     const auto& copy = attribute<Copy>();
-    expect(target_.has(copy.bulk ? feature::kBulkCopy : feature::kAsyncCopy),
-           "the target has no such instruction");
+    expect_instruction(target_.has(copy.bulk ? feature::kBulkCopy : feature::kAsyncCopy));
     const Scalar element = declared(kernel_.memories, copy.from).element;
     const Memory& to = declared(kernel_.memories, copy.to);
     expect(is_array(copy.from, Space::Input, element) && to.space == Space::Shared &&
@@ -437,9 +441,12 @@ class Verifier {
     return is_half(type.scalar) && type.lanes == 2 && target_.has(feature::kMatrix16x8x16);
   }
 
+  void expect_instruction(bool exists) const {
+    expect(exists, "the target has no such instruction");
+  }
+
   void expect_cpu_instruction() const {
-    expect(has_instruction(current_->op, current_->type.lanes, target_),
-           "the target has no such instruction");
+    expect_instruction(has_instruction(current_->op, current_->type.lanes, target_));
   }
 
   int whole_warp() const {
