@@ -32,8 +32,7 @@ struct MatrixInstruction {
   int threads;
   std::array<Scalar, 2> factors;  ///< The types that A and B may have.
   Scalar sums;
-  /// Without `b`, it is for `StartMultiply`, and B is in shared memory. Without any, it is for
-  /// `MultiplyTiles`.
+  /// Null for a matrix that is in memory: B for `StartMultiply`, and all three for `MultiplyTiles`.
   Place a = nullptr, b = nullptr, c = nullptr;
   int copies = 1;  ///< The threads that hold each element of A and of B. They must agree.
 
@@ -84,6 +83,7 @@ constexpr MatrixInstruction by_waves(std::string_view feature, int threads, int 
           .copies = copies};
 }
 
+// Where lane `i` lies along an axis, in the threads whose `t / 16` is `part`.
 constexpr int in_fours(int part, int i) { return i / 4 * 8 + part * 4 + i % 4; }
 constexpr int in_eights(int part, int i) { return part * 8 + i; }
 constexpr int in_turns(int part, int i) { return 2 * i + part; }
@@ -117,7 +117,7 @@ inline constexpr std::array kMatrixInstructions = {
                       [](int, int i) { return MatrixElement{i / 2, i % 2}; }},
 };
 
-/// The first of those that need `feature`.
+/// The first instruction that needs `feature`.
 constexpr MatrixRef matrix_of(std::string_view feature) {
   MatrixRef ref;
   while (kMatrixInstructions.at(ref.index).feature != feature) ++ref.index;
@@ -132,7 +132,7 @@ inline constexpr MatrixRef kByteBlocks = matrix_of(feature::kI8mm);
 /// The instruction that takes a B of `n` columns from shared memory, if `target` has one.
 std::optional<MatrixRef> shared_instruction(int n, const Target& target);
 
-/// The one of `by_waves`, if `target` has any.
+/// The MFMA or WMMA instruction, if `target` has one.
 std::optional<MatrixRef> wave_instruction(const Target& target);
 
 // In shared memory, B is made of squares of 8 columns, each with 8 vectors of 8 elements along k.

@@ -105,12 +105,12 @@ enum class Op : std::uint8_t {
   RoundPair,   ///< Two f32 to an f16x2 or a bf16x2, on a target with a matrix instruction.
 
   // State.
-  Read,      ///< A `VariableRef`, which must have been written.
-  Write,     ///< `(value)` to a `VariableRef`.
-  Load,      ///< `(index)` from an `Access`.
-  Store,     ///< `(index, value)` to an `Access`.
-  Prefetch,  ///< `(index)` of a global `Access`. A hint to cache that element; on a CPU, any
-             ///< index.
+  Read,   ///< A `VariableRef`, which must have been written.
+  Write,  ///< `(value)` to a `VariableRef`.
+  Load,   ///< `(index)` from an `Access`.
+  Store,  ///< `(index, value)` to an `Access`.
+  /// `(index)` of a global `Access`: a hint to cache that element. On a CPU, any index is allowed.
+  Prefetch,
 
   // Across threads.
   Barrier,
@@ -328,7 +328,7 @@ void walk(const Region& region, const Visitor& visitor) {
   }
 }
 
-/// Whether it awaits its dependencies.
+/// Whether it has an `AwaitDependencies`.
 bool waits(const Kernel& kernel);
 
 std::string to_string(const Kernel& kernel);

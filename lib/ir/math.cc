@@ -52,7 +52,7 @@ SplitExp split_exp(Value x, int shift) {
   return {bits(rounded) - (kRounderBits - shift), polynomial(r, fit)};
 }
 
-// The bits of `exp`, for less: with no overflow to allow for, a shifted power is always normal.
+// The same bits as `exp`, in fewer instructions: nothing overflows, so a shifted power is normal.
 Value exp_of_negative(Value x) {
   const auto [power, fraction] = split_exp(select(x < kLeastExponent, kLeastExponent, x), 32);
   return fraction * power_of_two(power);

@@ -13,7 +13,7 @@ Value nearest_integer(Value a, Value b);
 /// `1 / (1 + exp(-x))`.
 Value sigmoid(Value x);
 
-/// `1 + exp(-x)`, to the bit.
+/// The same bits as `1 + exp(-x)`, in fewer instructions.
 Value one_plus_decay(Value x);
 /// `1 + exp(-x)`, in a third of the instructions, by a GPU's own exponential.
 Value one_plus_decay_on_gpu(Value x);

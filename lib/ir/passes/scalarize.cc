@@ -107,11 +107,10 @@ class Scalarizer : public Rewriter {
         return Rewriter::rewrite(instruction, operands);
         // clang-format off
       case Op::Div: case Op::Rem: case Op::Min: case Op::And: case Op::Or: case Op::Xor:
-      case Op::BitSelect:
-      case Op::Shl: case Op::Shr: case Op::AndOr: case Op::Sqrt: case Op::Reciprocal:
-      case Op::ReciprocalSqrt: case Op::Exp2: case Op::DotF16: case Op::DotShorts:
-      case Op::DotBytes: case Op::DotSignedBytes: case Op::DotBytePairs: case Op::Less:
-      case Op::Equal: case Op::Select: case Op::Convert:
+      case Op::Shl: case Op::Shr: case Op::AndOr: case Op::BitSelect: case Op::Sqrt:
+      case Op::Reciprocal: case Op::ReciprocalSqrt: case Op::Exp2: case Op::DotF16:
+      case Op::DotShorts: case Op::DotBytes: case Op::DotSignedBytes: case Op::DotBytePairs:
+      case Op::Less: case Op::Equal: case Op::Select: case Op::Convert:
         // clang-format on
         break;
     }
