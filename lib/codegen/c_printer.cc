@@ -104,19 +104,17 @@ class Printer {
   void print_declarations() {
     for (const Memory& memory : kernel_.memories) {
       if (memory.is_global()) {
-        if (dialect_.pointer_declaration.empty()) continue;
-        line("{};", spell_pointer(dialect_.pointer_declaration, memory));
-        continue;
-      }
-      if (memory.dynamic) {
+        if (!dialect_.pointer_declaration.empty())
+          line("{};", spell_pointer(dialect_.pointer_declaration, memory));
+      } else if (memory.dynamic) {
         line("{}{} {} {}[];",
              memory.alignment > 16 ? fmt::format("alignas({}) ", memory.alignment) : "",
              dialect_.dynamic_prefix, preamble_.type(memory.element), name_of(memory));
-        continue;
+      } else if (memory.space == Space::Shared) {
+        line("{} {};", dialect_.shared_prefix, spell_array(dialect_.shared_declaration, memory));
+      } else {
+        line("{} {};", dialect_.private_prefix, spell_array(kArrayDeclaration, memory));
       }
-      const bool shared = memory.space == Space::Shared;
-      line("{} {};", shared ? dialect_.shared_prefix : dialect_.private_prefix,
-           spell_array(shared ? dialect_.shared_declaration : kArrayDeclaration, memory));
     }
     for (int i = 0; i < std::ssize(kernel_.variables); ++i) {
       line("{} {};", preamble_.type(kernel_.variables[i].type), variable({i}));
@@ -201,9 +199,7 @@ class Printer {
         if (preamble_.has_intrinsic("bit_select_u32"))
           return give(operator_or_intrinsic(instruction));
         return give(
-            {fmt::format("({0} & {2}) | ({1} & ~{2})", operand(instruction, 0).nested(),
-                         operand(instruction, 1).nested(), operand(instruction, 2).nested()),
-             true});
+            {fmt::format("({0} & {2}) | ({1} & ~{2})", nested(0), nested(1), nested(2)), true});
         // clang-format off
       case Op::Add: case Op::Sub: case Op::Mul: case Op::Div: case Op::Rem: case Op::And:
       case Op::Or: case Op::Xor: case Op::Shl: case Op::Shr: case Op::AndOr: case Op::Fma:

@@ -17,8 +17,8 @@ int costly_operations(const Formula& formula);
 
 struct Arithmetic {
   Family family = Family::CpuVector;
-  ir::Scalar precision =
-      ir::Scalar::F32;  ///< The result of each activation function is rounded to it.
+  /// The result of each activation function is rounded to it.
+  ir::Scalar precision = ir::Scalar::F32;
 };
 
 /// Evaluates `formula` on f32 scalars or vectors. `inputs` are the gate and up, or x alone, and

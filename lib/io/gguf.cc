@@ -242,9 +242,8 @@ std::uint64_t add_file(const fs::path& path, GgufModel& model) {
 }  // namespace
 
 bool GgufValue::is_off() const {
-  const std::string_view content =
-      bytes.substr(type == kArray ? 4 : 0);  // Past the elements' type.
-  return content.find_first_not_of('\0') == std::string_view::npos;
+  const std::size_t start = type == kArray ? 4 : 0;  // Past the type of an array's elements.
+  return bytes.find_first_not_of('\0', start) == std::string_view::npos;
 }
 
 std::vector<std::string_view> GgufValue::strings() const {

@@ -37,9 +37,10 @@ void apply(const Key& key, const CompileOptions& options, ops::SizeClass& size_c
     for (const auto& [text, entry] : std::ranges::subrange(found.first, found.second)) {
       if (!is_same_place(entry.key, key)) continue;
       const std::optional<std::string> objection = space.objection(entry.choices);
+      if (objection && tuning == Tuning::Applied) continue;  // An earlier entry stands.
       if (!objection) choices = entry.choices;
-      tuning = objection && tuning != Tuning::Applied ? Tuning::Ignored : Tuning::Applied;
-      size_class.objection = tuning == Tuning::Ignored ? *objection : "";
+      tuning = objection ? Tuning::Ignored : Tuning::Applied;
+      size_class.objection = objection.value_or("");
     }
   }
   if (!choices.empty()) size_class.stages = space.stages(choices);
