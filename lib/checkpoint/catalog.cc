@@ -1,5 +1,6 @@
 #include "lib/checkpoint/catalog.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "lib/checkpoint/names.h"
