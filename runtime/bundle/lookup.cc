@@ -28,14 +28,13 @@ std::optional<std::string> objection_to(const Bundle& bundle, const Driver& driv
 
 // Those that the driver cannot load come last. They still decide how weights are packed, since the
 // caller may have packed for their target.
-std::vector<Bundle> bundles_for(const Driver& driver, const Target& target,
-                                const CompileOptions& options) {
+std::vector<Bundle> bundles_for(const Driver& driver, const CompileOptions& options) {
   std::vector<Bundle> all = options.bundles;
   std::ranges::copy(installed_bundles(), std::back_inserter(all));
   std::vector<Bundle> bundles;
   std::vector<Bundle> unloadable;
   for (const Bundle& bundle : all) {
-    if (!is_for(bundle.target(), target)) continue;
+    if (!is_for(bundle.target(), driver.target())) continue;
     (objection_to(bundle, driver) ? unloadable : bundles).push_back(bundle);
   }
   std::ranges::copy(unloadable, std::back_inserter(bundles));
@@ -111,8 +110,11 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
                                    const ops::Plan& wanted, const Driver& driver,
                                    const CompileOptions& options, std::string& passed_over) {
   const std::vector<BundledOperation>& operations = Inside::contents(bundle)->operations;
+  // If the system refuses one of the bundle's features, the bundle still decides the layout.
+  const Target& allowed = driver.target_for(op);
+  const bool may_run = is_for(bundle.target(), allowed);
   for (const BundledOperation& each : operations) {
-    if (!serves(each, wanted, options)) continue;
+    if (!may_run || !serves(each, wanted, options)) continue;
     const std::optional<std::string> objection = objection_to(bundle, driver);
     if (!objection) {
       passed_over.clear();
@@ -125,7 +127,8 @@ std::optional<ops::Plan> plan_from(const Bundle& bundle, const Operation& op,
   // A GPU's layouts depend on its limits, so those are the bundle's. The features are the device's,
   // since the Kiln that made the bundle may not have known them all.
   Target target = bundle.target();
-  if (target.is_gpu()) target.features = driver.target().features;
+  if (target.is_gpu()) target.features = allowed.features;
+  std::erase_if(target.features, [&](const std::string& name) { return !allowed.has(name); });
   for (const BundledOperation& each : operations) {
     if (shares_weights(each, wanted, options)) return plan_beside(each, op, target, options);
   }
@@ -142,7 +145,7 @@ DevicePlan plan_for_device(const Operation& op, const Driver& driver,
 
   std::string passed_over;
   const std::optional<Operation> wide = ops::with_widened_weights(op);
-  for (const Bundle& bundle : bundles_for(driver, target, options)) {
+  for (const Bundle& bundle : bundles_for(driver, options)) {
     if (const auto plan = plan_from(bundle, op, wanted, driver, options, passed_over))
       return {op, *plan, passed_over};
     if (!wide || !options.choices.empty()) continue;

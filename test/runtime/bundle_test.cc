@@ -6,7 +6,9 @@
 #include "kiln/cache.h"
 #include "kiln/offline.h"
 
+#include "runtime/bundle/contents.h"
 #include "runtime/cache/cache.h"
+#include "runtime/device/backend.h"
 #include "test/support/device_test.h"
 #include "test/support/environment.h"
 #include "test/support/files.h"
@@ -208,6 +210,30 @@ TEST_F(BundleFile, IsNotMixedWithKernelsThatPackOtherwise) {
   EXPECT_THAT(
       [&] { DequantizeKernel(Device::open("cpu"), {op}, {.bundles = {Bundle::load(file)}}); },
       ThrowsError(ErrorCode::Unsupported, "export the bundle again"));
+}
+
+// As a CPU is, if Linux refuses it AMX.
+class RefusedAFeature final : public runtime::HostDriver {
+ public:
+  RefusedAFeature() : HostDriver("refused", Target::parse("x86:avx512")), allowed_(target()) {
+    allowed_.features.erase("f16");
+  }
+  const Target& target_for(const Operation& /*op*/) const override { return allowed_; }
+  std::unique_ptr<runtime::Module> load(const runtime::Loadable& /*kernel*/) override {
+    return nullptr;
+  }
+
+ private:
+  Target allowed_;
+};
+
+TEST_F(BundleFile, DecidesTheLayoutEvenIfItsKernelsMayNotRun) {
+  const Bundle narrower =
+      compile_bundle(std::vector<Operation>{op}, Target::parse("x86:avx2"), {.max_rows = 1});
+  const ops::Plan plan =
+      runtime::plan_for_device(op, RefusedAFeature(), {.bundles = {narrower}}).plan;
+  EXPECT_EQ(plan.layouts.front().tile_channels, 8);
+  EXPECT_FALSE(plan.classes.front().stages.front().bundled_code);
 }
 
 TEST_F(BundleFile, IsNotForBackendsWhoseBinariesSuitOneDevice) {
