@@ -169,10 +169,14 @@ def test_what_it_cannot_apply_is_refused_by_name(llama, tmp_path, changes, cause
 
 def test_a_bundle_serves_the_command_with_compiling_forbidden(llama, tmp_path):
     bundle, logits = tmp_path / "llama.bundle", tmp_path / "logits.npy"
-    assert run("cache", "export-model", llama, "--target", "cpu", "-o", bundle).returncode == 0
+    assert (
+        run("cache", "export-model", "--weights", llama, "--target", "cpu", "-o", bundle).returncode
+        == 0
+    )
     command = [
         "run",
         "model",
+        "--weights",
         llama,
         "--tokens",
         "5,0,9",
@@ -188,14 +192,24 @@ def test_a_bundle_serves_the_command_with_compiling_forbidden(llama, tmp_path):
     printed = run(*command, **bare, KILN_BUNDLE_PATH=str(bundle)).stdout
     tokens = [int(each) for each in printed.split(",")]
     with torch.inference_mode():
-        expected = varied("llama")(torch.tensor([[5, 0, 9, *tokens[:2]]])).logits[0, 2:]
-    assert expected.argmax(-1).tolist() == tokens
+        expected = varied("llama")(torch.tensor([[5, 0, 9, *tokens[:2]]])).logits[0]
+    assert expected[2:].argmax(-1).tolist() == tokens
     assert relative_error(torch.from_numpy(np.load(logits)), expected) <= 2e-5
 
 
 def test_the_benchmark_has_a_row_for_the_prompt_and_each_context(llama):
     result = run(
-        "bench", "model", llama, "--tokens", 2, "--context", "2,2048", "--prompt", 3, "--json"
+        "bench",
+        "model",
+        "--weights",
+        llama,
+        "--tokens",
+        2,
+        "--context",
+        "2,2048",
+        "--prompt",
+        3,
+        "--json",
     )
     rows = [(each["workload"], each["context"]) for each in json.loads(result.stdout)]
     assert rows == [("prompt", 3), ("token", 2), ("token", 2048)]

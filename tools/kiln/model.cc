@@ -45,6 +45,7 @@ std::vector<std::int32_t> parse_tokens(const std::string& text) {
   std::vector<std::int32_t> tokens;
   for (const auto part : std::views::split(text, ','))
     tokens.push_back(in_range(0)({part.begin(), part.end()}));
+  require(!tokens.empty(), "the list of tokens is empty");
   return tokens;
 }
 
@@ -80,16 +81,22 @@ ExitStatus run_model_command(const RunModelOptions& options) {
   require(std::ssize(options.tokens) + options.generate - 1 <= decoder.context(),
           "{} tokens and {} more overflow the context of {}", options.tokens.size(),
           options.generate, decoder.context());
-  std::vector<std::int32_t> answer;
   std::vector<float> logits;
-  while (std::ssize(answer) < options.generate) {
-    answer.push_back(decoder.feed(answer.empty() ? std::span(options.tokens)
-                                                 : std::span(std::as_const(answer)).last(1)));
-    if (options.output) std::ranges::copy(decoder.logits(), std::back_inserter(logits));
-  }
+  const auto feed = [&](std::span<const std::int32_t> tokens) {
+    // The decoder gives only the logits that follow its last token.
+    const std::size_t at_once = options.output ? 1 : tokens.size();
+    std::int32_t likeliest = 0;
+    for (std::size_t first = 0; first < tokens.size(); first += at_once) {
+      likeliest = decoder.feed(tokens.subspan(first, at_once));
+      if (options.output) std::ranges::copy(decoder.logits(), std::back_inserter(logits));
+    }
+    return likeliest;
+  };
+  std::vector<std::int32_t> answer = {feed(options.tokens)};
+  while (std::ssize(answer) < options.generate) answer.push_back(feed(std::span(answer).last(1)));
   if (options.output)
     io::write_tensor(*options.output, {DType::F32,
-                                       {options.generate, decoder.vocabulary()},
+                                       {decoder.length(), decoder.vocabulary()},
                                        std::as_bytes(std::span(logits)),
                                        nullptr});
   fmt::print("{}\n", fmt::join(answer, ","));
@@ -97,7 +104,8 @@ ExitStatus run_model_command(const RunModelOptions& options) {
 }
 
 ExitStatus bench_model_command(const BenchModelOptions& options) {
-  require(options.model.has_value() != options.shape.has_value(), "give either a model or --shape");
+  require(options.model.has_value() != options.shape.has_value(),
+          "give either --weights or --shape");
   std::vector<std::int64_t> contexts = options.contexts;
   if (contexts.empty()) contexts = {options.tokens};
   std::ranges::sort(contexts);
@@ -149,7 +157,7 @@ ExitStatus export_model_command(const ExportModelOptions& options) {
 
 void declare_run_model(const Command& command) {
   RunModelOptions& options = command.calls(run_model_command);
-  command.option("model", kCheckpoint, options.model, kModelHelp).required();
+  command.option("--weights", kCheckpoint, options.model, kModelHelp).required();
   command.option("--tokens", "ID,...", options.tokens, "The ids of the prompt", parse_tokens)
       .required();
   command.option("--generate", "N", options.generate,
@@ -158,13 +166,14 @@ void declare_run_model(const Command& command) {
   add_decoder_options(command, options.decoder);
   add_device(command, options.device);
   command.option("-o,--output", kOutputFile, options.output,
-                 "Receives the logits of each generated token");
+                 "Receives the f32 logits that follow each token of the sequence, as [tokens, "
+                 "vocabulary]");
 }
 
 void declare_bench_model(const Command& command) {
   using enum benchmark::ModelShape;
   BenchModelOptions& options = command.calls(bench_model_command);
-  command.option("model", kCheckpoint, options.model, kModelHelp);
+  command.option("--weights", kCheckpoint, options.model, kModelHelp);
   command.option("--shape", "NAME", options.shape,
                  "Random weights in place of a model: llama-3-8b or qwen3-30b-a3b, in int4 with an "
                  "int8 head, or llama-3-8b-q4_k_m",
@@ -190,7 +199,7 @@ void declare_bench_model(const Command& command) {
 
 void declare_export_model(const Command& command) {
   ExportModelOptions& options = command.calls(export_model_command);
-  command.option("model", kCheckpoint, options.model, kModelHelp).required();
+  command.option("--weights", kCheckpoint, options.model, kModelHelp).required();
   add_context(command, options.decoder);
   add_decoder_options(command, options.decoder);
   add_target(command, "--target", options.target);
