@@ -79,9 +79,14 @@ struct Binary {
 };
 
 /// Compiles through the cache, where a device of the same name and limits will find the result.
+/// It refuses a size class that is more than one binary on a plain grid.
 KILN_API Binary compile(const Operation& op, const Target& target,
                         const CompileOptions& options = {});
 KILN_API Binary compile(const ir::Function& function, const Target& target);
+
+/// Only puts the kernels of the size class in the cache, however many it has.
+KILN_API std::vector<KernelInfo> warm_cache(const Operation& op, const Target& target,
+                                            const CompileOptions& options = {});
 
 /// Compiles every size class of `ops` up to `options.max_rows`, for CUDA, HIP or a CPU.
 KILN_API Bundle compile_bundle(std::span<const Operation> ops, const Target& target,

@@ -32,6 +32,8 @@ Operation read_operation(const io::JsonNode& node);
 
 io::Json report_of(const Support& support, const Target& target);
 io::Json report_of(const Binary& binary, const Target& target);
+/// Of the kernels of one size class, together.
+io::Json report_of(const std::vector<KernelInfo>& kernels, const Target& target);
 io::Json report_of(const std::vector<Schedule>& schedules);
 io::Json report_of(const std::vector<OperandInfo>& operands);
 

@@ -28,6 +28,9 @@ struct SizeClass {
   std::string objection{};                           ///< Why a tuning entry was ignored.
   /// Another operation, whose kernels these are. They go by its name, and so share its tuning.
   std::optional<Operation> borrowed_from{};
+
+  /// Whether a host could launch it from a `Binary` alone.
+  bool is_one_binary() const { return stages.size() == 1 && stages.front().grid == GridRule{}; }
 };
 
 struct Plan {

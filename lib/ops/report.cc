@@ -1,5 +1,6 @@
 #include <array>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "lib/ops/json.h"
@@ -43,20 +44,34 @@ Json report_of(const Support& support, const Target& target) {
           {"reason", support ? Json() : Json(support.reason)}};
 }
 
-Json report_of(const Binary& binary, const Target& target) {
-  const KernelInfo& info = binary.info;
-  return {{"name", info.name},
+Json report_of(const std::vector<KernelInfo>& kernels, const Target& target) {
+  std::vector<std::string_view> schedules;
+  double milliseconds = 0;
+  bool compiled = false;
+  for (const KernelInfo& each : kernels) {
+    schedules.emplace_back(each.schedule);
+    milliseconds += each.milliseconds;
+    compiled |= each.origin == Origin::Compiled;
+  }
+  const KernelInfo& first = kernels.front();
+  return {{"name", first.name},
           {"device_name", target.device_name},
-          {"family", to_string(info.family)},
-          {"schedule", info.schedule},
-          {"tuning", to_string(info.tuning)},
-          {"bytes", binary.code.size()},
-          {"cache", info.origin == Origin::Compiled ? "miss" : "hit"},
-          {"milliseconds", info.milliseconds},
-          {"entry", binary.entry},
-          {"geometry", report_part(binary.geometry)},
-          {"parameters", report_part(binary.parameters)},
-          {"resources", info.resources ? report_part(*info.resources) : Json()}};
+          {"family", to_string(first.family)},
+          {"schedule", fmt::to_string(fmt::join(schedules, "; "))},
+          {"tuning", to_string(first.tuning)},
+          {"cache", compiled ? "miss" : "hit"},
+          {"milliseconds", milliseconds}};
+}
+
+Json report_of(const Binary& binary, const Target& target) {
+  const std::optional<Resources>& resources = binary.info.resources;
+  Json report = report_of(std::vector{binary.info}, target);
+  report.update({{"bytes", binary.code.size()},
+                 {"entry", binary.entry},
+                 {"geometry", report_part(binary.geometry)},
+                 {"parameters", report_part(binary.parameters)},
+                 {"resources", resources ? report_part(*resources) : Json()}});
+  return report;
 }
 
 Json report_of(const std::vector<Schedule>& schedules) {

@@ -80,9 +80,8 @@ std::string emit(const ir::Function& function, const Target& target, Stage stage
 
 Binary compile(const Operation& op, const Target& target, const CompileOptions& options) {
   const ops::Plan plan = runtime::plan_and_warn(op, target, options);
-  const std::vector<ops::Program>& stages = plan.classes.back().stages;
-  const ops::Program& program = stages.front();
-  if (stages.size() > 1 || program.grid != ops::GridRule{}) {
+  const ops::Program& program = plan.classes.back().stages.front();
+  if (!plan.classes.back().is_one_binary()) {
     fail(ErrorCode::Unsupported, "one binary cannot describe how '{}' is launched; use a bundle",
          program.name);
   }
@@ -98,6 +97,15 @@ Binary compile(const Operation& op, const Target& target, const CompileOptions& 
 
 Binary compile(const ir::Function& function, const Target& target) {
   return binary_of(ops::plan(function, target), target, Inside::kernel(function));
+}
+
+std::vector<KernelInfo> warm_cache(const Operation& op, const Target& target,
+                                   const CompileOptions& options) {
+  const ops::Plan plan = runtime::plan_and_warn(op, target, options);
+  std::vector<KernelInfo> kernels;
+  for (const ops::Program& each : plan.classes.back().stages)
+    kernels.push_back(runtime::compile(each, target).info);
+  return kernels;
 }
 
 }  // namespace kiln

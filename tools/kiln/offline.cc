@@ -11,6 +11,7 @@
 
 #include "lib/io/file.h"
 #include "lib/ops/json.h"
+#include "lib/ops/plan.h"
 #include "tools/kiln/commands.h"
 
 namespace kiln::cli {
@@ -32,9 +33,30 @@ ExitStatus emit_command(const KernelOptions& options) {
   return ExitStatus::Success;
 }
 
+std::string cache_outcome(const KernelInfo& info) {
+  return fmt::format("{}, {:.1f} ms", info.origin == Origin::Compiled ? "miss" : "hit",
+                     info.milliseconds);
+}
+
+// For a size class whose kernels cannot be exported as one binary.
+ExitStatus compile_stages(const Operation& op, const Target& target, const KernelOptions& options) {
+  const std::vector<KernelInfo> kernels = warm_cache(op, target, options.compile);
+  Table table = {{"schedule", "cache"}};
+  for (const KernelInfo& each : kernels) table.push_back({each.schedule, cache_outcome(each)});
+  if (options.json) {
+    print_json(ops::report_of(kernels, target));
+  } else {
+    print_table(table);
+  }
+  return ExitStatus::Success;
+}
+
 ExitStatus compile_command(const KernelOptions& options) {
+  const Operation op = resolve(options.op);
   const Target target = resolve_target(options.target);
-  const Binary binary = compile(resolve(options.op), target, options.compile);
+  if (!options.output && !ops::plan(op, target, options.compile).classes.back().is_one_binary())
+    return compile_stages(op, target, options);
+  const Binary binary = compile(op, target, options.compile);
   const KernelInfo& info = binary.info;
   const std::vector<std::byte>& code = binary.code;
   if (options.output) io::write_atomically(*options.output, std::array{std::span(code)});
@@ -43,15 +65,13 @@ ExitStatus compile_command(const KernelOptions& options) {
     print_json(ops::report_of(binary, target));
     return ExitStatus::Success;
   }
-  Table table = {
-      {"kernel", info.name},
-      {"device", target.device_name},
-      {"family", std::string(to_string(info.family))},
-      {"schedule", info.schedule},
-      {"tuning", std::string(to_string(info.tuning))},
-      {"binary", fmt::format("{} bytes", code.size())},
-      {"cache", fmt::format("{}, {:.1f} ms", info.origin == Origin::Compiled ? "miss" : "hit",
-                            info.milliseconds)}};
+  Table table = {{"kernel", info.name},
+                 {"device", target.device_name},
+                 {"family", std::string(to_string(info.family))},
+                 {"schedule", info.schedule},
+                 {"tuning", std::string(to_string(info.tuning))},
+                 {"binary", fmt::format("{} bytes", code.size())},
+                 {"cache", cache_outcome(info)}};
   if (const std::optional<Resources>& used = info.resources) {
     table.push_back(
         {"resources", fmt::format("{} registers, {} bytes spilled, {} shared, occupancy {:.0f}%",
