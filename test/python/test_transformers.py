@@ -66,6 +66,8 @@ def test_a_model_is_quantised_saved_loaded_and_generates(tmp_path, name):
         auto_load(tmp_path / "saved"),
         from_pretrained(tmp_path / "made"),
         auto_load(tmp_path / "made"),
+        torch.inference_mode()(from_pretrained)(tmp_path / "made"),
+        torch.inference_mode()(auto_load)(tmp_path / "floats", quantization_config=KilnConfig()),
     ):
         left = [key for key, own in each.named_parameters() if own.dim() > 1 and "conv" not in key]
         assert all(map(FLOATS.search, left))

@@ -75,7 +75,9 @@ class Watcher(TorchDispatchMode):
 
 def formula_of(activation: Callable[[Tensor], Tensor]) -> kiln.Formula | None:
     """Nothing if it does what no formula can. It prefers a built-in one, which bundles hold."""
-    watcher = Watcher(torch.tensor([COLUMNS], dtype=torch.float32, device="cpu"))
+    # Operators on a tensor of inference mode would reach the watcher undecomposed.
+    with torch.inference_mode(False):
+        watcher = Watcher(torch.tensor([COLUMNS], dtype=torch.float32, device="cpu"))
     try:
         with torch.inference_mode(False), torch.no_grad(), watcher:
             y = activation(watcher.x)
