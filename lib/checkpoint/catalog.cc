@@ -174,7 +174,6 @@ LayerInfo Catalog::info(std::string_view name) const {
     if (const auto* const layer = std::get_if<Layer>(&entry)) {
       info.format = layer->format;
       info.shape = layer->shape();
-      if (!experts.empty()) info.shape.insert(info.shape.begin(), std::ssize(experts));
       info.type = experts.empty() ? layer->open().type : type(name);
     } else if (const auto* const part = std::get_if<Part>(&entry)) {
       info = {.format = part->tensor.dtype, .shape = part->tensor.shape, .reason = explain(*part)};
@@ -188,6 +187,8 @@ LayerInfo Catalog::info(std::string_view name) const {
     if (error.code() == ErrorCode::Internal) throw;
     info.reason = error.what();
   }
+  if (!experts.empty() && !info.shape.empty())
+    info.shape.insert(info.shape.begin(), std::ssize(experts));
   return info;
 }
 

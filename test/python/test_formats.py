@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import nn
 
 import kiln
@@ -52,6 +52,12 @@ def test_a_model_is_quantised_to_a_published_format(name):
     stored = kiln.torch.quantize(model, format=name).state_dict()
     model.load_state_dict(stored)
     assert relative_error(model(x), x.double() @ matrix.T) < TOLERANCES[x.dtype]
+
+
+def test_numbered_matrices_of_floats_have_the_shape_of_their_stack(tmp_path):
+    save_file({f"w.{i}": torch.ones(2, 16) for i in range(3)}, tmp_path / "m.safetensors")
+    checkpoint = kiln.Checkpoint(tmp_path / "m.safetensors")
+    assert tuple(checkpoint.info("w").shape) == checkpoint.weights("w").dequantize().shape
 
 
 def test_floats_are_weights_too():
