@@ -97,4 +97,7 @@ void await_copy(const Copy& copy, Value signal, const Operand& round);
 void start_multiply(const Multiply& multiply, Value a, const Operand& b, const Operand& sums);
 void await_multiplies(Builder& builder, int pending);
 
+/// Times a 16-bit number, it gives a word with that number in each half.
+inline constexpr std::uint32_t kBothHalves = 0x00010001;
+
 }  // namespace kiln::ir

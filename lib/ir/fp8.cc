@@ -25,14 +25,13 @@ Value decode_e4m3(Value codes) {
 
 // A code's fields go to the wider type's, and a product corrects the bias.
 Value decode_e4m3_pair(Value word, Scalar half, bool may_be_nan) {
-  constexpr std::uint32_t kBoth = 0x10001;
   const bool f16 = half == Scalar::F16;
-  const Value signs = (word & (0x80 * kBoth)) << 8;
+  const Value signs = (word & (0x80 * kBothHalves)) << 8;
   const int shift = f16 ? 7 : 4;
-  Value bits = and_or(word << shift, (0x7f * kBoth) << shift, signs);
+  Value bits = and_or(word << shift, (0x7f * kBothHalves) << shift, signs);
   if (may_be_nan) {
     // Only NaN's code carries, and the carry then fills the rest of the exponent.
-    const Value carry = (bits + (kBoth << shift)) & ((0x80 * kBoth) << shift);
+    const Value carry = (bits + (kBothHalves << shift)) & ((0x80 * kBothHalves) << shift);
     bits = bits | carry * (f16 ? 1 : 15);
   }
   return bitcast(bits, {half, 2}) * (f16 ? 0x1p8 : 0x1p120);

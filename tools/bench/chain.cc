@@ -115,8 +115,8 @@ Measurement Chain::measurement(std::size_t batch, const Times& times) const {
   for (std::size_t step = 0; step < links_.size(); ++step) {
     const ProductKernel& kernel = batches_[batch].kernels[step];
     // Of a `Gemm`'s stages, the one that multiplies says most.
-    const KernelInfo& info = *std::ranges::find_if(
-        kernel.info() | std::views::reverse,
+    const KernelInfo& info = *std::ranges::max_element(
+        kernel.info() | std::views::reverse, {},
         [](const KernelInfo& each) { return each.schedule.find("tiles=") != std::string::npos; });
     steps.push_back({kernel.operation(), info.family, info.schedule, info.tuning});
   }

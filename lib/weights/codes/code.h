@@ -96,6 +96,4 @@ struct Decoder {
 /// The `single` of a code that is looked up.
 ir::Value look_up_single(const Decoder& decoder, ir::Value words, int index);
 
-inline constexpr std::uint32_t kBothHalves = 0x00010001;
-
 }  // namespace kiln

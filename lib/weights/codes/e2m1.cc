@@ -33,10 +33,10 @@ TinyPair spread_fields(Value word, int index, Scalar scalar) {
   const int lead = 12 - 4 * index;  // The shift that takes its sign to the top of the half.
   const int late = lead & apart;
   const int early = lead - late;
-  const std::uint32_t signs = (0x8000 | 0x8000 >> apart) * kBothHalves;
+  const std::uint32_t signs = (0x8000 | 0x8000 >> apart) * ir::kBothHalves;
   const Value magnitudes = early >= gap ? word << (early - gap) : word >> (gap - early);
   const Value both = bit_select(word << early, magnitudes, signs);
-  const Value bits = (both << late) & ((0x8000 | 0x7000 >> gap) * kBothHalves);
+  const Value bits = (both << late) & ((0x8000 | 0x7000 >> gap) * ir::kBothHalves);
   return {bitcast(bits, {scalar, 2}), f16 ? 14 : 126};
 }
 

@@ -39,8 +39,8 @@ Value zero_of(const Decoder& decoder, Value words) {
 // exponent of 128; the eighth chooses whether 128 or 256 is subtracted.
 Value centred_bf16_bytes(Value word) {
   const ir::Type type(Scalar::BF16, 2);
-  const Value low = and_or(word, 0x7f * kBothHalves, 0x4300 * kBothHalves);
-  const Value high = (word & (0x80 * kBothHalves)) ^ (0x4380 * kBothHalves);
+  const Value low = and_or(word, 0x7f * ir::kBothHalves, 0x4300 * ir::kBothHalves);
+  const Value high = (word & (0x80 * ir::kBothHalves)) ^ (0x4380 * ir::kBothHalves);
   return bitcast(low, type) - bitcast(high, type);
 }
 
@@ -60,14 +60,14 @@ Value linear_pair(const Decoder& decoder, Value word, int index, Scalar scalar) 
   const int bits = decoder.format.bits;
   const Placement at = place(scalar, index * field_bits(decoder.format));
   const Value window = word >> at.word_shift;
-  const Value zeros = zero_of(decoder, word) * kBothHalves;
+  const Value zeros = zero_of(decoder, word) * ir::kBothHalves;
   if (scalar == Scalar::BF16 && bits == 8) {
     const Value centred = centred_bf16_bytes(window);
     return decoder.zero || decoder.format.zero ? centred - centred_bf16_bytes(zeros) : centred;
   }
   const std::uint32_t mask = ((1U << bits) - 1) << at.code_shift;
-  const Value codes = and_or(window, mask * kBothHalves, at.exponent * kBothHalves);
-  const Value bias = (zeros << at.code_shift) | (at.exponent * kBothHalves);
+  const Value codes = and_or(window, mask * ir::kBothHalves, at.exponent * ir::kBothHalves);
+  const Value bias = (zeros << at.code_shift) | (at.exponent * ir::kBothHalves);
   return bitcast(codes, {scalar, 2}) - bitcast(bias, {scalar, 2});
 }
 
@@ -79,7 +79,7 @@ std::optional<TinyPair> linear_tiny_pair(const Decoder& decoder, Value word, int
   if (decoder.zero || decoder.format.zero != 0 || (!f16 && bits > 3)) return std::nullopt;
   const Placement at = place(Scalar::F16, index * field_bits(decoder.format));
   const std::uint32_t mask = ((1U << bits) - 1) << at.code_shift;
-  return TinyPair{bitcast((word >> at.word_shift) & (mask * kBothHalves), {scalar, 2}),
+  return TinyPair{bitcast((word >> at.word_shift) & (mask * ir::kBothHalves), {scalar, 2}),
                   (f16 ? 24 : 133) - at.code_shift};
 }
 
