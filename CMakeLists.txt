@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Kiln VERSION 0.1.0 DESCRIPTION "A JIT kernel backend for LLM decoding" LANGUAGES C CXX)
+project(Kiln VERSION 0.2.0 DESCRIPTION "A JIT kernel backend for LLM decoding" LANGUAGES C CXX)
 
 option(KILN_WITH_LLVM "Build the CPU compiler, which links LLVM 19" ON)
 option(KILN_BUILD_TOOLS "Build the kiln program and the examples" ${PROJECT_IS_TOP_LEVEL})

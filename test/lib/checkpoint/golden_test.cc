@@ -164,9 +164,10 @@ TEST(Golden, AConvertedFileReloadsToTheSameBits) {
   }
 }
 
-TEST(Golden, AMixedModelOpensWholeAndSoDoesItsVersion1File) {
+TEST(Golden, AMixedModelOpensWholeAndSoDoItsWeightsFiles) {
   const io::SafetensorsFile expected(data_dir() / "gguf/mixed_expected.safetensors");
-  for (const char* file : {"gguf/mixed.gguf", "weights/mixed_v1.safetensors"}) {
+  for (const char* file :
+       {"gguf/mixed.gguf", "weights/mixed_v1.safetensors", "weights/mixed_v2.safetensors"}) {
     const Checkpoint checkpoint(data_dir() / file);
     ASSERT_EQ(checkpoint.names(), expected.tensors().names());
     for (const std::string& name : checkpoint.names()) {
@@ -180,6 +181,16 @@ TEST(Golden, AMixedModelOpensWholeAndSoDoesItsVersion1File) {
       const std::span bytes(data.get(), io::byte_count(shape, size_of(dtype)));
       expect_matrix(io::Tensor(dtype, shape, bytes, data).to_floats(), expected.tensor(name));
     }
+  }
+}
+
+TEST(Golden, FilesOfVersion2HoldStacksAndSharedScales) {
+  for (const std::string name : {"mlx_experts", "modelopt_nvfp4", "modelopt_fp8_block"}) {
+    const Weights stored =
+        Checkpoint(data_dir() / "weights" / (name + "_v2.safetensors")).weights("layer");
+    const Weights source = Checkpoint(data_dir() / "checkpoints" / name).weights("layer");
+    EXPECT_EQ(stored.type(), source.type());
+    EXPECT_EQ(stored.dequantize(), source.dequantize()) << name;
   }
 }
 
