@@ -14,7 +14,7 @@ target_compile_options(kiln_device_layer_tests PRIVATE -O0)
 # One program, since each would link LLVM again. It takes the library's objects, not the shared
 # library, to reach what that hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/((stand_in|plugins|host|neighbours|sycl|package/glog|cpp_api_v1)/[^/]+|device_layer_test\\.cc)$")
+list(FILTER sources EXCLUDE REGEX "/((stand_in|plugins|host|neighbours|sycl|package/glog|cpp_api_v[0-9]+)/[^/]+|device_layer_test\\.cc)$")
 # Compiled with the rest, so that it is linted, but only a fuzzer calls it.
 set_source_files_properties(fuzz/entry.cc PROPERTIES COMPILE_DEFINITIONS KILN_FUZZ_TARGET=npy)
 add_executable(kiln_tests ${sources})
@@ -37,9 +37,10 @@ add_dependencies(kiln_tests kiln_program)
 include(GoogleTest)
 gtest_discover_tests(kiln_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 
-foreach(example softmax cuda_graph)
+set(experts_arguments ${CMAKE_CURRENT_SOURCE_DIR}/data/torch_v2/saved)
+foreach(example feed_forward attention experts offline softmax cuda_graph)
   if(TARGET kiln_example_${example})
-    add_test(NAME Example.${example} COMMAND kiln_example_${example})
+    add_test(NAME Example.${example} COMMAND kiln_example_${example} ${${example}_arguments})
     set_tests_properties(Example.${example} PROPERTIES
       SKIP_RETURN_CODE 77 ENVIRONMENT KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/example-cache)
   endif()

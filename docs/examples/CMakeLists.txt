@@ -6,10 +6,11 @@ cmake_minimum_required(VERSION 3.25)
 project(KilnExamples LANGUAGES C CXX)
 
 if(NOT TARGET Kiln::kiln)
-  find_package(Kiln 0.1 REQUIRED)
+  find_package(Kiln 0.2 REQUIRED)
 endif()
 
-foreach(source first.cc any_device.cc softmax.cc from_c.c)
+foreach(source first.cc any_device.cc feed_forward.cc attention.cc experts.cc offline.cc softmax.cc
+    from_c.c)
   cmake_path(GET source STEM name)
   add_executable(kiln_example_${name} ${source})
   target_link_libraries(kiln_example_${name} PRIVATE Kiln::kiln)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Any operation, through the names of its fields and operands. docs/embedding.md has the JSON.
+// Any operation, through the names of its fields and operands. docs/files.md has the JSON.
 
 #include <cstdint>
 #include <string>

@@ -165,8 +165,8 @@ typedef struct {
   const float* parameters;  ///< Of the activation, in host memory; NULL for their defaults.
   size_t parameter_count;
   void* stream;
-  int64_t
-      overlap;  ///< So wide that the struct ends in no padding, which a later field could hide in.
+  /// It is so wide that the struct ends in no padding, which a later field could hide in.
+  int64_t overlap;
 } KilnGemvArgs;
 
 static inline KilnGemvArgs kiln_gemv_args(void) {

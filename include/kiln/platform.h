@@ -43,7 +43,7 @@ class KILN_API Platform {
 };
 
 /// Names the host's implementation of `backend` for the devices of a `Target::device_kind`, in
-/// place of any earlier one. Kiln has no attention kernels, and only keeps the name. Thread-safe.
+/// place of any earlier one. Kiln only keeps the name. Thread-safe.
 KILN_API void register_attention_backend(std::string_view device_kind, AttentionBackend backend,
                                          std::string name);
 

@@ -17,8 +17,8 @@ namespace kiln {
 using Choices = std::map<std::string, std::int64_t, std::less<>>;
 
 /// The schedules that `kiln tune` found to be faster than the default ones, by device name. A table
-/// changes the speed of kernels, and never their results or the layout of packed weights. It is
-/// immutable, and copies share their storage.
+/// changes the speed of kernels, but never a `Gemv`'s results or the layout of packed weights. It
+/// is immutable, and copies share their storage.
 class KILN_API TuningTable {
  public:
   /// A table with no entries.

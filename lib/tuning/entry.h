@@ -47,7 +47,7 @@ void apply(const Key& key, const CompileOptions& options, ops::SizeClass& size_c
 void record(Entries& entries, const Key& key, const ops::ScheduleSpace& space,
             const std::optional<Choices>& winner);
 
-// The stored form of a table, which docs/tuning.md specifies.
+// The stored form of a table, which docs/files.md specifies.
 Entries from_json(std::string_view text);
 std::string to_json(const Entries& entries);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The Kiln weights file, which docs/weights.md specifies.
+// The Kiln weights file, which docs/files.md specifies.
 
 #include <filesystem>
 #include <functional>

@@ -27,7 +27,7 @@ struct BundleContents {
 
 Bundle bundle_of(BundleContents contents);
 
-// The stored form of a bundle, which docs/deployment.md specifies.
+// The stored form of a bundle, which docs/files.md specifies.
 
 std::vector<std::byte> encode_bundle(const BundleContents& contents);
 BundleContents decode_bundle(std::span<const std::byte> bytes);

@@ -9,6 +9,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 export KILN_CACHE_DIR=$work/cache
 prefix="$work/a prefix"
+targets=(all)
 
 expect_output() {
   local pattern=$1 output
@@ -25,12 +26,13 @@ install_kiln() {
 
 build_project() {
   cmake -S "$1" -B out -G Ninja "-DCMAKE_PREFIX_PATH=$prefix" "${@:2}"
-  cmake --build out
+  cmake --build out --target "${targets[@]}"
 }
 
 check_find_package() {
   install_kiln
   cp -r "$source/docs/examples" examples
+  targets=(kiln_example_{first,from_c,any_device,softmax})
   build_project examples
   expect_output '^1792$' out/kiln_example_first
   expect_output '^1792$' out/kiln_example_from_c

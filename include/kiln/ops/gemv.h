@@ -33,7 +33,7 @@ struct KILN_API Gemv {
   bool x_residual = false;              ///< Needs `rms_norm`.
   std::optional<DType> output_dtype{};  ///< Of y and the residual; by default `dtype`.
   /// Allows `a` to be rounded to 8-bit integers, with a scale for every 32. That is several times
-  /// as fast on a CPU, and coarser than the accuracy promise; see docs/operations.md.
+  /// as fast on a CPU, and coarser than the accuracy promise; see docs/cpu.md.
   bool int8_activations = false;
 
   std::int64_t output_cols() const;

@@ -18,7 +18,7 @@ class SelectionTest(unittest.TestCase):
         self.assertEqual(
             [
                 (w.suite, w.name, w.rows)
-                for w in select(["gemv/4096x4096", "int8", "chain"], [4, 64])
+                for w in select(["gemv/4096x4096", "int8", "swiglu"], [4, 64])
             ],
             [("gemv", "4096x4096", (4, 64)), ("int8", "28672x4096", (4,))],
         )
@@ -38,7 +38,9 @@ class CommandLineTest(unittest.TestCase):
         self.assertRegex(process.stderr, f"^kiln_peers: .*{message}")
 
     def test_report_prints_tables_and_writes_the_plot(self):
-        case = {"suite": "chain", "name": "tiny", "rows": 1, "measurements": []}
+        entrant = {"name": "other", "role": "peer", "overlap": False}
+        measurement = {"entrant": entrant, "microseconds": 1, "relative_error": 0, "fault": None}
+        case = {"suite": "chain", "name": "tiny", "rows": 1, "measurements": [measurement]}
         document = {"version": 1, "environment": {"GPU": "G"}, "cases": [case]}
         (self.folder / "in.json").write_text(json.dumps(document))
         self.assertIn("| tiny | 1 |", self.call("report", "in.json", "--plot", "out.svg").stdout)

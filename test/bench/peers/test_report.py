@@ -1,5 +1,6 @@
 """Tables and the plot, from results that went through their file."""
 
+import re
 import tempfile
 import unittest
 from pathlib import Path
@@ -7,8 +8,9 @@ from xml.etree import ElementTree
 
 from kiln_peers.plot import to_svg
 from kiln_peers.results import Case, Entrant, Measurement, Results, Role, load, save
-from kiln_peers.tables import to_markdown
+from kiln_peers.tables import to_markdown, to_table
 
+DOCS = Path(__file__).parents[3] / "docs"
 KILN = Entrant("Kiln", Role.KILN)
 OVERLAP = Entrant("Kiln", Role.KILN, overlap=True)
 READ = Entrant("read", Role.LIMIT)
@@ -52,7 +54,7 @@ class ReportTest(unittest.TestCase):
                 Measurement(FAST, 10, 1.4, "wrong"),
             )
         )
-        self.assertIn("| 8x8 | 4 | 20.0 | failed | 10.0? | 0.50? | - |", text)
+        self.assertIn("| 8x8 | 4 | 20.0 | failed | 10.0? | 0.50? |\n", text)
         self.assertIn("- slow, gemv/8x8, M = 4: no kernel\n- fast, gemv/8x8, M = 4: wrong\n", text)
 
     def test_the_plot_draws_a_loss_as_long_as_an_equal_win(self):
@@ -66,3 +68,25 @@ class ReportTest(unittest.TestCase):
     def test_the_plot_marks_what_could_not_run(self):
         svg = to_svg(results_of(Measurement(KILN, fault="no kernel"), Measurement(FAST, 10)))
         self.assertIn("n/a", ElementTree.fromstring(svg).itertext())
+
+    def test_a_model_is_reported_in_tokens_a_second(self):
+        results = Results({}, [Case("model", "m", 512, [Measurement(KILN, 20000)])])
+        self.assertEqual(to_table(results).splitlines()[-1], "| m | 512 | 25600 |")
+
+
+class PublishedFiguresTest(unittest.TestCase):
+    def test_the_plots_and_the_tables_come_from_the_raw_results(self):
+        parts = {
+            f"{file.stem}-{case.suite}": results.of_suite(case.suite)
+            for file in (DOCS / "results").glob("*.json")
+            for results in [load(file)]
+            for case in results.cases
+        }
+        page = (DOCS / "performance.md").read_text()
+        plots = re.findall(r"\(results/(.+)\.svg\)", page)
+        tables = re.findall(r"^\| Case \| M .*(?:\n\|.*)+", page, re.MULTILINE)
+        self.assertTrue(plots and tables)
+        for name in plots:
+            self.assertEqual((DOCS / f"results/{name}.svg").read_text(), to_svg(parts[name]), name)
+        for table in tables:
+            self.assertIn(table, map(to_table, parts.values()))

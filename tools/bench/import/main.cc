@@ -1,4 +1,4 @@
-// Measures how fast checkpoints load. docs/checkpoints.md gives the method and the figures.
+// Measures how fast checkpoints load.
 
 #include <algorithm>
 #include <array>

@@ -37,6 +37,7 @@ def _parser() -> argparse.ArgumentParser:
 
     report = commands.add_parser("report", help="print a run's Markdown tables; needs no GPU")
     report.add_argument("results", type=Path, help="the JSON file of a run")
+    report.add_argument("--suite", choices=suites.SUITE_TITLES, help="only this suite")
     report.add_argument("--plot", type=Path, help="also write this SVG file")
     return parser
 
@@ -66,6 +67,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _report(arguments: argparse.Namespace) -> int:
     loaded = results.load(arguments.results)
+    if arguments.suite:
+        loaded = loaded.of_suite(arguments.suite)
     if arguments.plot:
         arguments.plot.write_text(plot.to_svg(loaded))
     print(tables.to_markdown(loaded), end="")

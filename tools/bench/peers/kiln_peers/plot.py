@@ -9,11 +9,12 @@ from itertools import groupby
 from .results import Case, Results, Role
 from .speedup import over_fastest_peer
 
-COLUMNS = 2
-PANEL_WIDTH = 440
+WIDTH = 880
+CASE_WIDTH = 64  # The least room for the bars of one row count.
 PANEL_HEIGHT = 172
 HEADER_HEIGHT = 58
 AXIS_WIDTH = 34
+PANEL_GAP = 12
 # Where the axis runs within a panel. The room around it is for the title and the labels.
 AXIS_TOP = 34
 AXIS_BOTTOM = 138
@@ -48,20 +49,23 @@ class _Axis:
 
 
 def to_svg(results: Results) -> str:
-    panels = [list(cases) for _, cases in groupby(results.cases, lambda c: (c.suite, c.name))]
+    compared = (case for case in results.cases if case.has_peer)
+    panels = [list(cases) for _, cases in groupby(compared, lambda c: (c.suite, c.name))]
     axis = _shared_axis(results)
-    width = COLUMNS * PANEL_WIDTH
-    height = HEADER_HEIGHT + math.ceil(len(panels) / COLUMNS) * PANEL_HEIGHT
+    needed = AXIS_WIDTH + PANEL_GAP + CASE_WIDTH * max([3, *map(len, panels)])
+    columns = max(1, min(WIDTH // needed, len(panels)))
+    panel_width = WIDTH // columns
+    height = HEADER_HEIGHT + math.ceil(len(panels) / columns) * PANEL_HEIGHT
     elements = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
-        f' viewBox="0 0 {width} {height}">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}"'
+        f' viewBox="0 0 {WIDTH} {height}">',
         f"<style>{_STYLE}</style>",
         *_header(results),
     ]
     for index, cases in enumerate(panels):
-        row, column = divmod(index, COLUMNS)
-        x, y = column * PANEL_WIDTH, HEADER_HEIGHT + row * PANEL_HEIGHT
-        panel = _panel(cases, results.option, axis)
+        row, column = divmod(index, columns)
+        x, y = column * panel_width, HEADER_HEIGHT + row * PANEL_HEIGHT
+        panel = _panel(cases, results.options, axis, panel_width - AXIS_WIDTH - PANEL_GAP)
         elements += [f'<g transform="translate({x} {y})">', *panel, "</g>"]
     return "\n".join([*elements, "</svg>\n"])
 
@@ -71,7 +75,7 @@ def _shared_axis(results: Results) -> _Axis:
         speedup.factor
         for case in results.cases
         for role in (Role.KILN, Role.LIMIT)
-        for option in ("", results.option)
+        for option in results.options
         if (speedup := over_fastest_peer(case, role, option))
     ]
     return _Axis(min([1, *factors]), max([1.5, *factors]))
@@ -81,16 +85,17 @@ def _header(results: Results) -> Iterator[str]:
     device = results.environment.get("CPU") or results.environment.get("GPU", "unknown GPU")
     title = f"Kiln's speed over the fastest peer of each case, by rows M, on {device}."
     yield _text("title", 4, 18, f"{title} Below 1 is a loss.")
-    yield _rect("plain", 4, 32, 12, 12)
-    yield _text("key", 22, 42, "Kiln")
-    yield _rect("option", 70, 32, 12, 12)
-    yield _text("key", 88, 42, f"Kiln with {results.option}")
-    yield _rect("limit", 214, 37, 16, 2)
-    yield _text("key", 236, 42, "only reading the weights")
+    x = 4
+    for option in results.options:
+        yield _rect("option" if option else "plain", x, 32, 12, 12)
+        yield _text("key", x + 18, 42, f"Kiln with {option}" if option else "Kiln")
+        x += 144 if option else 66
+    if any(m.entrant.role == Role.LIMIT for case in results.cases for m in case.measurements):
+        yield _rect("limit", x, 37, 16, 2)
+        yield _text("key", x + 22, 42, "only reading the weights")
 
 
-def _panel(cases: Sequence[Case], option: str, axis: _Axis) -> Iterator[str]:
-    width = PANEL_WIDTH - AXIS_WIDTH - 12
+def _panel(cases: Sequence[Case], options: Sequence[str], axis: _Axis, width: int) -> Iterator[str]:
     yield _text("title", AXIS_WIDTH, 16, f"{cases[0].suite} {cases[0].name}")
     for tick in axis.ticks():
         yield _rect("peer" if tick == 1 else "grid", AXIS_WIDTH, axis.y(tick) - 0.5, width, 1)
@@ -98,8 +103,10 @@ def _panel(cases: Sequence[Case], option: str, axis: _Axis) -> Iterator[str]:
     for index, case in enumerate(cases):
         middle = AXIS_WIDTH + (index + 0.5) * width / len(cases)
         yield _text("rows", middle, AXIS_BOTTOM + 25, f"M={case.rows}")
-        yield from _bar(case, "", middle - BAR_WIDTH - 0.5, axis)
-        yield from _bar(case, option, middle + 0.5, axis)
+        for place, option in enumerate(options):
+            yield from _bar(
+                case, option, middle + (place - len(options) / 2) * (BAR_WIDTH + 1), axis
+            )
 
 
 def _bar(case: Case, option: str, x: float, axis: _Axis) -> Iterator[str]:

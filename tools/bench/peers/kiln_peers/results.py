@@ -49,6 +49,10 @@ class Case:
     rows: int
     measurements: list[Measurement]
 
+    @property
+    def has_peer(self) -> bool:
+        return any(m.entrant.role == Role.PEER for m in self.measurements)
+
 
 @dataclass
 class Results:
@@ -56,9 +60,13 @@ class Results:
     cases: list[Case] = field(default_factory=list)
 
     @property
-    def option(self) -> str:
-        """What Kiln's second entry opts into."""
-        return "int8" if "CPU" in self.environment else "overlap"
+    def options(self) -> list[str]:
+        """Those that Kiln was timed with. The empty one is its default mode."""
+        entrants = (m.entrant for case in self.cases for m in case.measurements)
+        return sorted({entrant.option for entrant in entrants if entrant.role == Role.KILN})
+
+    def of_suite(self, suite: str) -> "Results":
+        return Results(self.environment, [case for case in self.cases if case.suite == suite])
 
     def faults(self) -> list[str]:
         return [

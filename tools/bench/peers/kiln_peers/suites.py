@@ -73,8 +73,11 @@ GPU_SUITE_TITLES = {
     "experts": "Layer of experts, f16",
     "swiglu": "SwiGLU, bf16, output width 14336",
 }
-# With those that the program in ../cpu times.
+# With those that `kiln bench` and the program in ../cpu time.
 SUITE_TITLES = GPU_SUITE_TITLES | {
+    "formats": "Weight formats",
+    "attention": "Attention",
+    "model": "A whole model, in tokens a second",
     "cpu-gemv": "GEMV, f32 activations",
     "cpu-experts": "Layer of experts, f32 activations",
     "cpu-swiglu": "SwiGLU, output width 14336",
@@ -98,7 +101,7 @@ WORKLOADS: tuple[Workload, ...] = (
     *(_product("gemm", weights, (32, 64, 128, 256, 1024, 4096)) for weights in _LLAMA_8B_LAYER),
     *(_product("gemv", weights, (1, 4, 8, 16)) for weights in _LLAMA_70B_FEED_FORWARD),
     _product("int8", WeightType(28672, 4096, bits=8, group=PER_CHANNEL), (1, 4, 8)),
-    GemvWorkload("chain", "Llama-3-8B", (1, 8, 16), _LLAMA_8B_LAYER),
+    GemvWorkload("chain", "Llama-3-8B", (1, 8, 16, 32, 64, 128, 256, 1024, 4096), _LLAMA_8B_LAYER),
     ExpertsWorkload("experts", "Qwen3-30B-A3B", (1, 8, 32, 512), 2048, 768, 128, 8),
     ExpertsWorkload("experts", "gpt-oss-20b", (1, 8, 32), 2880, 2880, 32, 4, mxfp4=True),
     SwigluWorkload("swiglu", "bf16-output", (1, 32, 512, 8192), 14336),

@@ -1,4 +1,4 @@
-"""A model's tensors as those of a Kiln weights file, which docs/weights.md specifies."""
+"""A model's tensors as those of a Kiln weights file, which docs/files.md specifies."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
