@@ -19,6 +19,7 @@ PANEL_GAP = 12
 AXIS_TOP = 34
 AXIS_BOTTOM = 138
 BAR_WIDTH = 26
+HEADROOM = 1.2  # Above the tallest bar. A read limit beyond that is left out.
 
 # Mid-tones on no background, which read on light and dark pages alike.
 _STYLE = (
@@ -74,11 +75,10 @@ def _shared_axis(results: Results) -> _Axis:
     factors = [
         speedup.factor
         for case in results.cases
-        for role in (Role.KILN, Role.LIMIT)
         for option in results.options
-        if (speedup := over_fastest_peer(case, role, option))
+        if (speedup := over_fastest_peer(case, Role.KILN, option))
     ]
-    return _Axis(min([1, *factors]), max([1.5, *factors]))
+    return _Axis(min([1, *factors]), HEADROOM * max([1.25, *factors]))
 
 
 def _header(results: Results) -> Iterator[str]:
@@ -110,7 +110,8 @@ def _panel(cases: Sequence[Case], options: Sequence[str], axis: _Axis, width: in
 
 
 def _bar(case: Case, option: str, x: float, axis: _Axis) -> Iterator[str]:
-    if limit := over_fastest_peer(case, Role.LIMIT, option):
+    limit = over_fastest_peer(case, Role.LIMIT, option)
+    if limit and limit.factor <= axis.highest:
         yield _rect("limit", x + 2, axis.y(limit.factor) - 1, BAR_WIDTH - 4, 2)
     base, middle = axis.y(1), x + BAR_WIDTH / 2
     speedup = over_fastest_peer(case, Role.KILN, option)
