@@ -67,7 +67,8 @@ def test_the_json_of_an_operation_is_one():
 def test_every_block_names_its_language_and_every_link_has_its_target():
     for page in PAGES:
         assert not blocks(page, ""), page
-        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = BLOCK.sub("", page.read_text())
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
             assert target.exists(), f"{page}: {path}"
             assert not anchor or anchor in anchors_of(target), f"{page}: {path}#{anchor}"
