@@ -11,11 +11,14 @@ import peft
 import pytest
 import torch
 import transformers
+from accelerate.hooks import attach_align_device_hook
+from transformers.quantizers import HfQuantizer
 
 import kiln
 import kiln.torch
 from helpers import DEVICES, command, randn, relative_error
 from kiln.torch import KilnConfig, from_pretrained
+from kiln.torch._parallelize import heads_can_split
 from tiny_models import SETTINGS, TOKENS, build, logits
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning:kiln")
@@ -86,6 +89,68 @@ def test_a_model_moves_is_copied_and_takes_a_state_dict(tmp_path, name):
     for each in (copy.deepcopy(model), torch.load(file, weights_only=False), other):
         assert torch.equal(logits(each), expected)
     assert relative_error(logits(other.to(DEVICES[-1], torch.float16)), expected) <= 0.02
+
+
+@pytest.mark.parametrize("name", ["mixtral", "gemma"])
+def test_a_model_that_accelerate_has_dispatched_runs_its_new_layers(tmp_path, monkeypatch, name):
+    """A `device_map` with several GPUs attaches these hooks before the layers are replaced."""
+    config = KilnConfig(head_bits=8)
+    plain = quantised(tmp_path, name, config, tie_word_embeddings=True)
+    plain.save_pretrained(tmp_path / "saved")
+    postprocess = HfQuantizer.postprocess_model
+
+    def dispatch_first(self, model, **kwargs):
+        attach_align_device_hook(model, execution_device="cpu")
+        return postprocess(self, model, **kwargs)
+
+    monkeypatch.setattr(HfQuantizer, "postprocess_model", dispatch_first)
+    for model in (
+        auto_load(tmp_path / "floats", quantization_config=config),
+        auto_load(tmp_path / "saved"),
+    ):
+        assert "forward" in vars(model.model.embed_tokens)
+        assert relative_error(logits(model), logits(plain)) <= 1e-5
+
+
+def test_a_device_map_counts_each_layers_own_bits():
+    quantizer = transformers.quantizers.AutoHfQuantizer.from_config(
+        KilnConfig(format="mxfp8", head_bits=6), pre_quantized=False
+    )
+    model = build("mistral")
+    quantizer.preprocess_model(model)
+    for name, size in {
+        "lm_head": 7 / 8,
+        "model.layers.0.mlp.up_proj": 9 / 8,
+        "model.norm": 4,
+    }.items():
+        weight = model.get_parameter(f"{name}.weight")
+        assert quantizer.param_element_size(model, f"{name}.weight", weight) == size
+
+
+def test_results_that_wait_for_k_and_v_go_with_the_old_weights(tmp_path):
+    old, new = (
+        quantised(tmp_path, "mistral", seed=seed).model.layers[0].self_attn for seed in (0, 1)
+    )
+    x = randn(1, 64)
+    old.q_proj(x)
+    old.load_state_dict(new.state_dict())
+    assert torch.equal(old.k_proj(x), new.k_proj(x))
+
+
+def test_an_embedding_loads_its_further_tensors(tmp_path):
+    embedding = quantised(tmp_path, "gemma", KilnConfig(head_bits=8)).model.embed_tokens
+    embedding.register_buffer("factor", torch.zeros(1))
+    embedding.load_state_dict(embedding.state_dict() | {"factor": torch.ones(1)})
+    assert embedding.factor == 1
+
+
+def test_heads_stay_together_beside_a_gate_for_each(tmp_path):
+    model = quantised(tmp_path, "mistral", num_key_value_heads=2)
+    name = "model.layers.0.self_attn"
+    attention = model.get_submodule(name)
+    assert heads_can_split(name, attention, model, 2)
+    attention.g_proj = kiln.torch.Linear(kiln.Weights.quantize(randn(2, 64)))
+    assert not heads_can_split(name, attention, model, 2)
 
 
 @pytest.mark.parametrize(("name", "tied"), [("llama", True), ("llama", False), ("gemma", True)])

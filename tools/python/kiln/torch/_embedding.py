@@ -9,7 +9,7 @@ from torch import Tensor, nn
 import kiln
 
 from . import _ops as ops
-from ._hybrid import hybrid, twin
+from ._hybrid import hybrid, recast, twin
 from ._kernels import prepare_named, to_kiln_dtype
 from ._modules import Linear
 
@@ -28,7 +28,7 @@ class Embedding(nn.Embedding):
         new: Any = twin(old)
         del new.weight
         # A subclass, such as Gemma's with its factor, reaches `forward` through `super()`.
-        new.__class__ = cls if type(old) is nn.Embedding else hybrid(type(old), cls)
+        recast(new, cls if type(old) is nn.Embedding else hybrid(type(old), cls))
         vars(new).update(_table=table, _table_key=None)
         new._prepare()
         assert isinstance(new, Embedding)
@@ -71,8 +71,11 @@ class Embedding(nn.Embedding):
         super()._save_to_state_dict(destination, prefix, keep_vars)
         self._table._save_to_state_dict(destination, prefix, keep_vars)
 
-    def _load_from_state_dict(self, *arguments: Any) -> None:
-        self._table._load_from_state_dict(*arguments)
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        keys = (prefix + name for name in (*self._parameters, *self._buffers))
+        own = {key: state_dict.pop(key) for key in keys if key in state_dict}
+        nn.Module._load_from_state_dict(self, own, prefix, *others)
+        self._table._load_from_state_dict(state_dict, prefix, *others)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_table_key": None}  # type: ignore[no-untyped-call]

@@ -13,7 +13,7 @@ import kiln
 from . import _ops as ops
 from . import _state as state
 from ._formula import formula_of
-from ._hybrid import twin
+from ._hybrid import is_dispatched, recast, twin
 from ._kernels import NAMED_KERNELS, Options, prepare_named, to_kiln_dtype
 from ._layers import has_own_forward
 from ._modules import autocast_dtype
@@ -66,7 +66,8 @@ def experts_obstacle(module: nn.Module) -> str | None:
     held = {name for name, _ in (*module.named_parameters(), *module.named_buffers())}
     if odd := held ^ set(parameter_names(module).values()):
         return f"Kiln's experts have nothing like '{min(odd)}'"
-    if getattr(module, "has_post_expert_norm", False) or has_own_forward(module):
+    is_patched = has_own_forward(module) and not is_dispatched(module)
+    if is_patched or getattr(module, "has_post_expert_norm", False):
         return "it computes more than Kiln's experts do"
     return None if activation_of(module) else "its activation is none of Kiln's formulas"
 
@@ -98,7 +99,8 @@ class Experts(nn.Module):
             **fields_from(options),
         )
         new: Any = twin(old)
-        new.__class__, new._float_class, new.options = cls, type(old), options
+        recast(new, cls)
+        new._float_class, new.options = type(old), options
         new._biases = {name: names[name] for name in stacks.biases}
         del new._parameters[names["up"]], new._parameters[names["down"]]
         new._hold(op, stacks, like.device, like.dtype)
@@ -190,7 +192,7 @@ class Experts(nn.Module):
             setattr(self, parameter_names(self)[name], nn.Parameter(values.contiguous()))
         self._buffers.clear()
         del self._packings, self.op
-        self.__class__ = self._float_class  # type: ignore[assignment]
+        recast(self, self._float_class)
 
     def __getstate__(self) -> dict[str, Any]:
         empty = {name: self.get_buffer(name).new_empty(0) for name in self._packings}

@@ -142,14 +142,19 @@ class Part(Linear):
     def _dequantize(self) -> Tensor:
         return self._joint.whole._dequantize()[self._channels.start : self._channels.stop].clone()
 
-    def _replace_weights(self, weights: kiln.Weights) -> None:
+    def _forget(self) -> None:
+        """Drops whatever was computed from the weights, which are about to change."""
         Matrix.detach_from(self)
+        vars(self._joint).pop("waiting", None)
+
+    def _replace_weights(self, weights: kiln.Weights) -> None:
+        self._forget()
         whole, parts = self._joint.whole.weights, self._joint.parts
         pieces = [weights if p is self else kiln.select_outputs(whole, p._channels) for p in parts]
         self._joint.whole._replace_weights(kiln.concat_outputs(pieces))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        Matrix.detach_from(self)
+        self._forget()
         self._joint.whole._apply(fn)
         nn.Module._apply(self, fn, recurse)
         return self

@@ -1,6 +1,5 @@
 """Tells which modules of a model are linear layers, and whether Kiln's can take their place."""
 
-from functools import partial
 from types import MethodType
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
 from . import _state as state
-from ._hybrid import hybrid, twin
+from ._hybrid import dispatch_like, hybrid, is_dispatched, twin
 from ._modules import Linear
 
 
@@ -42,12 +41,6 @@ def has_own_forward(module: nn.Module) -> bool:
 
 def has_hooks(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks) or has_own_forward(module)
-
-
-def is_dispatched(layer: nn.Module) -> bool:
-    """Whether Accelerate has wrapped the usual `forward`, as it does for a `device_map`."""
-    usual = MethodType(type(layer).forward, layer)
-    return isinstance(layer.forward, partial) and vars(layer).get("_old_forward") == usual
 
 
 def extras_of(layer: nn.Module) -> list[str]:
@@ -104,8 +97,7 @@ def inherit(new: Linear, old: nn.Module, keep_class: bool) -> Linear:
         held = vars(old)[table]
         vars(new)[table].update({name: held[name] for name in extras_of(old) if name in held})
     new._non_persistent_buffers_set |= old._non_persistent_buffers_set
-    if is_dispatched(old):
-        vars(new).update(_old_forward=new.forward, forward=partial(vars(old)["forward"].func, new))
+    dispatch_like(old, new)
     if type(old) is not nn.Linear:
         new._float_class = type(old)
     return new.train(old.training)

@@ -11,6 +11,7 @@ import kiln
 
 from . import _ops as ops
 from . import _state as state
+from ._hybrid import recast
 from ._kernels import LINEAR_KERNELS, Options, gemv_of, prepare_linear
 from ._packed import Packing, check_shape, overwrite, save_weights, take_tensors
 from ._weight import Matrix, Weight
@@ -133,7 +134,7 @@ class Linear(nn.Module):
         self._buffers.pop("packed", None)
         for name in ("_packing", "op", "dtype"):
             vars(self).pop(name, None)
-        self.__class__ = self._float_class  # type: ignore[assignment]
+        recast(self, self._float_class)
         self.weight = weight  # type: ignore[misc]
 
     def __setattr__(self, name: str, value: Any) -> None:

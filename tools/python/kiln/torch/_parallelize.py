@@ -30,6 +30,8 @@ def heads_can_split(name: str, block: nn.Module, model: nn.Module, ranks: int) -
             return False
         if (layer.in_features if key == "o_proj" else layer.out_features) % (width * ranks):
             return False
+    if any(isinstance(own, Linear) for key, own in block.named_children() if key not in styles):
+        return False
     others = (own for key, own in block.named_parameters() if key.split(".")[0] not in styles)
     return all(own.shape == (width,) for own in others)
 

@@ -225,8 +225,13 @@ class KilnQuantizer(HfQuantizer):
         return not self.pre_quantized and param_name in self.loading.places
 
     def param_element_size(self, model: Any, param_name: str, param: Tensor) -> float:
-        is_rounded = self.param_needs_quantization(model, param_name)
-        return (self.quantization_config.bits + 1) / 8 if is_rounded else param.element_size()
+        if not self.param_needs_quantization(model, param_name):
+            return param.element_size()
+        config, (module, _) = self.quantization_config, self.loading.places[param_name]
+        bits = kiln.WeightFormat.named(config.format).bits if config.format else config.bits
+        if module is self.loading.head or module in self.loading.embeddings:
+            bits = config.head_bits
+        return float(bits + 1) / 8  # With a bit for the scales.
 
     def get_quantize_ops(self) -> ConversionOps:
         return self.loading
