@@ -27,7 +27,6 @@ Json parse_object(std::string_view text) {
   require(text.size() <= kMaxBytes,
           "target JSON has {} bytes, but the most is {}; start from 'kiln target --json'",
           text.size(), kMaxBytes);
-  io::check_json_size("target JSON", text);
   return io::parse_json_object("target JSON", text);
 }
 

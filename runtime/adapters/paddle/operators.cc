@@ -13,8 +13,6 @@
 namespace kiln::paddle {
 namespace {
 
-constexpr float kFp8Bound = 448;
-
 Formula formula_of(const FusedBiasActOptions& options) {
   const std::string method = lower_case(options.act_method);
   require(method == "swiglu" || method == "geglu" || method == "gelu" || method == "relu",
@@ -66,8 +64,8 @@ DType quantized_dtype(const FusedBiasActOptions& options) {
           "output; the usual bounds are -127 and 127, or -448 and 448",
           high);
   require(low < high, "quant_min_bound is {}, but must be below quant_max_bound, {}", low, high);
-  if (high == kFp8Bound && options.x_dtype != DType::I32) {
-    require(low >= -kFp8Bound, "quant_min_bound is {}, but fp8 ends at -448", low);
+  if (high == kLargestE4M3 && options.x_dtype != DType::I32) {
+    require(low >= -kLargestE4M3, "quant_min_bound is {}, but fp8 ends at -448", low);
     require(!options.shift, "shift and smooth do not go with the fp8 output of a bound of 448");
     return DType::F8E4M3;
   }
