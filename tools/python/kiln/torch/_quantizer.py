@@ -229,9 +229,9 @@ class KilnQuantizer(HfQuantizer):
             return param.element_size()
         config, (module, _) = self.quantization_config, self.loading.places[param_name]
         bits = kiln.WeightFormat.named(config.format).bits if config.format else config.bits
-        if module is self.loading.head or module in self.loading.embeddings:
+        if config.head_bits and module in {self.loading.head, *self.loading.embeddings}:
             bits = config.head_bits
-        return float(bits + 1) / 8  # With a bit for the scales.
+        return (bits + 1) / 8  # With a bit for the scales.
 
     def get_quantize_ops(self) -> ConversionOps:
         return self.loading
