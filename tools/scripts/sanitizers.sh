@@ -25,7 +25,11 @@ build_sanitized() {
 # Left out are the tests that measure memory or make LLVM leak it, and without --full, the slowest.
 test_asan() {
   local program left_out='*Memory.*:Llvm.*'
-  (($# > 0)) || left_out+=':Devices/Conformance.*/sim_*'
+  local slowest=(
+    'Devices/Conformance.*/sim_*' 'Devices/GemmProperty.*/sim_l4' 'Devices/GemmProperty.AnyLegal*/sim_*'
+    'Waves/HipSource*' 'Modelled/*' 'Compile/Architecture.*/cuda_sm_'{89,100,120}
+  )
+  (($# > 0)) || left_out+=$(printf ':%s' "${slowest[@]}")
   build_sanitized asan
   for program in kiln_tests kiln_host_tests kiln_stand_in_tests; do
     ASAN_OPTIONS=allocator_may_return_null=1 run_sharded "build-asan/bin/$program" "-$left_out"
