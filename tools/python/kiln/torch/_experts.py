@@ -13,9 +13,9 @@ import kiln
 from . import _ops as ops
 from . import _state as state
 from ._formula import formula_of
-from ._hybrid import is_dispatched, recast, twin
+from ._hybrid import recast, twin
 from ._kernels import NAMED_KERNELS, Options, prepare_named, to_kiln_dtype
-from ._layers import has_own_forward
+from ._layers import is_patched
 from ._modules import autocast_dtype
 from ._packed import Packing, check_shape, overwrite, save_weights, take_tensors
 
@@ -66,8 +66,7 @@ def experts_obstacle(module: nn.Module) -> str | None:
     held = {name for name, _ in (*module.named_parameters(), *module.named_buffers())}
     if odd := held ^ set(parameter_names(module).values()):
         return f"Kiln's experts have nothing like '{min(odd)}'"
-    is_patched = has_own_forward(module) and not is_dispatched(module)
-    if is_patched or getattr(module, "has_post_expert_norm", False):
+    if is_patched(module) or getattr(module, "has_post_expert_norm", False):
         return "it computes more than Kiln's experts do"
     return None if activation_of(module) else "its activation is none of Kiln's formulas"
 

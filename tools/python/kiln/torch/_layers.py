@@ -39,6 +39,11 @@ def has_own_forward(module: nn.Module) -> bool:
     return module.forward != MethodType(type(module).forward, module)
 
 
+def is_patched(module: nn.Module) -> bool:
+    """Whether anything but Accelerate has replaced its `forward`."""
+    return has_own_forward(module) and not is_dispatched(module)
+
+
 def has_hooks(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks) or has_own_forward(module)
 
@@ -75,7 +80,7 @@ def obstacle(layer: nn.Module) -> str | None:
         return "its weight or bias is no parameter, as after pruning or weight_norm"
     if type(weight.data) is not Tensor:
         return f"its weight is a {type(weight).__name__}"
-    if has_own_forward(layer) and not is_dispatched(layer):
+    if is_patched(layer):
         return "its forward method was replaced"
     if taken := {*state.NAMES, *Linear._ATTRIBUTES}.intersection(extras_of(layer)):
         return f"it holds '{min(taken)}', a name that Kiln's layer needs"
