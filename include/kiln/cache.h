@@ -26,7 +26,8 @@ struct Entry {
 KILN_API std::vector<Entry> list();
 
 /// Empties the cache in memory, and deletes Kiln's entries on disk and no other file. Returns how
-/// many it deleted. Kernels that are in use keep working.
+/// many it deleted. Kernels that are in use keep working. Imported bundles that this process has
+/// read stay in use, since it may have packed weights for them.
 KILN_API std::uint64_t clear();
 
 /// Copies `bundle` to the disk cache, where every process that uses that cache finds it.

@@ -21,10 +21,12 @@ constexpr std::string_view kFormat = "kiln-tuning";
 constexpr int kVersion = 2;
 
 // The defaults of a formula's parameters are no part of a key. Nor did the first tables have
-// "int8_activations" where it is false.
+// these switches where they are off.
 Json key_json(const Operation& op) {
   Json json = ops::json_of(op);
-  if (!json.value("int8_activations", true)) json.erase("int8_activations");
+  for (const char* name : {"int8_activations", "gather_once"}) {
+    if (!json.value(name, true)) json.erase(name);
+  }
   for (Json& field : json) {
     if (field.is_object()) field.erase("defaults");
   }

@@ -10,7 +10,7 @@
 #include "lib/support/inside.h"
 #include "lib/target/target.h"
 #include "runtime/bundle/contents.h"
-#include "runtime/jit/jit.h"
+#include "runtime/jit/parallel.h"
 
 namespace kiln {
 namespace {
@@ -19,10 +19,11 @@ runtime::BundledOperation compile_classes(const Operation& op, const Target& tar
                                           const CompileOptions& options) {
   runtime::BundledOperation bundled{
       runtime::plan_and_warn(op, target, options), {}, options.overlap};
+  runtime::ParallelCompilation compilation(bundled.plan, target);
   for (ops::SizeClass& each : bundled.plan.classes) {
     each.space = {};
     for (ops::Program& program : each.stages) {
-      program.bundled_code = runtime::compile(program, target).code;
+      program.bundled_code = compilation.get(program).code;
       program.build = nullptr;
       program.tuning = Tuning::None;
     }

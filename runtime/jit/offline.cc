@@ -7,7 +7,7 @@
 #include "lib/support/inside.h"
 #include "lib/weights/layout.h"
 #include "runtime/device/backend.h"
-#include "runtime/jit/jit.h"
+#include "runtime/jit/parallel.h"
 
 namespace kiln {
 namespace {
@@ -101,10 +101,12 @@ Binary compile(const ir::Function& function, const Target& target) {
 
 std::vector<KernelInfo> warm_cache(const Operation& op, const Target& target,
                                    const CompileOptions& options) {
-  const ops::Plan plan = runtime::plan_and_warn(op, target, options);
+  ops::Plan plan = runtime::plan_and_warn(op, target, options);
+  plan.classes.erase(plan.classes.begin(), plan.classes.end() - 1);
+  runtime::ParallelCompilation compilation(plan, target);
   std::vector<KernelInfo> kernels;
   for (const ops::Program& each : plan.classes.back().stages)
-    kernels.push_back(runtime::compile(each, target).info);
+    kernels.push_back(compilation.get(each).info);
   return kernels;
 }
 

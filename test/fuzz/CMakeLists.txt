@@ -11,6 +11,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/*.cc)
 add_library(kiln_fuzzed STATIC EXCLUDE_FROM_ALL ${sources}
   ${PROJECT_SOURCE_DIR}/runtime/bundle/format.cc ${PROJECT_SOURCE_DIR}/runtime/cache/entry.cc
   checkpoint.cc descriptions.cc exercise.cc npy.cc)
+kiln_group_sources(kiln_fuzzed 2)
 target_include_directories(kiln_fuzzed PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(kiln_fuzzed PUBLIC kiln_include fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(kiln_fuzzed PUBLIC KILN_FUZZING _GLIBCXX_ASSERTIONS)

@@ -67,3 +67,10 @@ def origins(model):
     prepared = [kiln.torch._kernels.LINEAR_KERNELS[layer._key] for layer in layers]
     kernels = [each for own in prepared for each in (own.gemv, own.dequantize, own.activation)]
     return {info.origin for kernel in kernels if kernel for info in kernel().info}
+
+
+def with_order(weights):
+    n, k = weights.type.n, weights.type.k
+    order = torch.randperm(k, generator=torch.Generator().manual_seed(0)).int()
+    form = kiln.WeightFormat(group=weights.type.format.group, ordered=True)
+    return kiln.Weights(kiln.WeightType(n, k, form), **weights.arrays(), order=order)

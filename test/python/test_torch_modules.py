@@ -7,7 +7,16 @@ import torch
 from torch.nn import functional
 
 import kiln
-from helpers import DEVICES, ROOT, TOLERANCES, matrix_of, randn, random_weights, relative_error
+from helpers import (
+    DEVICES,
+    ROOT,
+    TOLERANCES,
+    matrix_of,
+    randn,
+    random_weights,
+    relative_error,
+    with_order,
+)
 from kiln.torch import FeedForward, Linear, Options, SiluAndMul
 
 WEIGHTS = random_weights(96, 160, group=32, zero_point=True)
@@ -188,3 +197,13 @@ def test_a_layer_holds_its_weights_once():
     layer = Linear(weights, activation="swiglu")
     assert sys.getrefcount(weights) == references
     assert (layer.to(torch.bfloat16).weights.dequantize() == weights.dequantize()).all()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_an_activation_order_leaves_a_batch_invariant_layer_so(device):
+    weights = with_order(random_weights(96, 160, group=32))
+    layer = Linear(weights, BIAS, options=Options(batch_invariant=True)).to(device, torch.float16)
+    x = randn(70, 160).to(device, torch.float16)
+    y = layer(x)
+    assert relative_error(y, expected(x, weights)) <= TOLERANCES[torch.float16]
+    assert torch.equal(y, torch.cat([layer(rows) for rows in x.split([1, 9, 60])]))

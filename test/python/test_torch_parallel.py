@@ -5,18 +5,11 @@ import torch
 from torch import distributed, multiprocessing
 
 import kiln
-from helpers import DEVICES, randn, random_weights, relative_error
+from helpers import DEVICES, randn, random_weights, relative_error, with_order
 from kiln.torch import FeedForward, InputParallel, Linear, OutputParallel, ParallelFeedForward
 from tiny_models import build, logits
 
 RANKS = 2
-
-
-def with_order(weights):
-    n, k = weights.type.n, weights.type.k
-    order = torch.randperm(k, generator=torch.Generator().manual_seed(0)).int()
-    form = kiln.WeightFormat(group=weights.type.format.group, ordered=True)
-    return kiln.Weights(kiln.WeightType(n, k, form), **weights.arrays(), order=order)
 
 
 def packed_bytes(model):

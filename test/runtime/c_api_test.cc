@@ -1,5 +1,6 @@
 #include "kiln/c_api.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <thread>

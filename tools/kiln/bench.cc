@@ -56,6 +56,7 @@ struct BenchOptions {
   DType dtype = DType::F16;
   std::optional<Formula> activation;
   bool int8_activations = false;
+  bool gather_once = false;
   std::optional<Family> family;
   bool overlap = false;
   std::optional<TuningTable> tuning;
@@ -73,6 +74,8 @@ void refuse_idle_options(const BenchOptions& options) {
           "--tuning does not apply to 'kiln bench activation', since only a GEMV is tuned");
   require(is_product || workload == Workload::Experts || !options.int8_activations,
           "--int8-activations applies only to 'kiln bench gemv', 'gemm' and 'experts'");
+  require(is_product || !options.gather_once,
+          "--gather-once applies only to 'kiln bench gemv' and 'gemm'");
   const bool is_mixture = workload == Workload::Experts || workload == Workload::Router;
   require(is_mixture || !options.model,
           "--shape applies only to 'kiln bench experts' and 'kiln bench router'");
@@ -111,7 +114,8 @@ std::vector<Measurement> time_gemvs(const Device& device, const BenchOptions& op
     const Gemv op{.weights = matrix,
                   .dtype = options.dtype,
                   .activation = options.activation,
-                  .int8_activations = options.int8_activations};
+                  .int8_activations = options.int8_activations,
+                  .gather_once = options.gather_once};
     std::ranges::move(benchmark::time_gemv(device, op, options.rows, method_options(options)),
                       std::back_inserter(measurements));
   }
@@ -279,6 +283,7 @@ void declare_bench(const Command& command) {
   add_dtype(command, options.dtype);
   add_act(command, options.activation);
   add_int8_activations(command, options.int8_activations);
+  add_gather_once(command, options.gather_once);
   add_family(command, options.family);
   add_overlap(command, options.overlap);
   add_tuning(command, options.tuning);

@@ -149,6 +149,7 @@ void add(const Gemv& op, std::vector<Operation>& ops) {
   ops.emplace_back(Gemm{op});
   ops.emplace_back(Dequantize{op, op.dtype});
   if (op.activation) ops.emplace_back(Activation{*op.activation, op.weights.n, op.dtype});
+  if (op.weights.format.ordered) std::get<Gemv>(ops.emplace_back(op)).gather_once = true;
 }
 
 // A layer does not tell which way its engine splits it, so a way that is impossible is no error.

@@ -21,8 +21,9 @@ std::string summary(const Activation& op) {
 }
 
 std::string summary(const Gemv& op) {
-  return fmt::format("gemv {}, {}{}{}{}{}", describe(op.weights), to_string(op.dtype),
+  return fmt::format("gemv {}, {}{}{}{}{}{}", describe(op.weights), to_string(op.dtype),
                      op.rms_norm ? ", norm" : "", op.int8_activations ? ", int8 x" : "",
+                     op.gather_once ? ", gathered once" : "",
                      op.activation ? ", " + op.activation->name() : "",
                      op.residual ? ", residual" : "");
 }

@@ -20,6 +20,7 @@ struct RunGemvOptions : RunOptions {
   std::optional<std::string> residual;
   std::optional<DType> output_dtype;
   bool int8_activations = false;
+  bool gather_once = false;
   TuningTable tuning;
   bool is_gemm = false;
 };
@@ -39,7 +40,8 @@ Gemv operation_of(const RunGemvOptions& options, const WeightType& type, const i
           .rms_norm = options.norm_weight.has_value(),
           .x_residual = options.x_residual.has_value(),
           .output_dtype = options.output_dtype,
-          .int8_activations = options.int8_activations};
+          .int8_activations = options.int8_activations,
+          .gather_once = options.gather_once};
 }
 
 ExitStatus run_gemv_command(const RunGemvOptions& options) {

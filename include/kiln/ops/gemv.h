@@ -35,6 +35,9 @@ struct KILN_API Gemv {
   /// Allows `a` to be rounded to 8-bit integers, with a scale for every 32. That is several times
   /// as fast on a CPU, and coarser than the accuracy promise; see docs/cpu.md.
   bool int8_activations = false;
+  /// For weights with an activation order, lets NVIDIA's tensor cores gather x into a workspace,
+  /// instead of in every block. That is faster, and still batch-invariant. A `Gemm` always does it.
+  bool gather_once = false;
 
   std::int64_t output_cols() const;
   DType y_dtype() const;

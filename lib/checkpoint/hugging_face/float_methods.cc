@@ -1,5 +1,7 @@
 // fp8 as Transformers and vLLM read it, ModelOpt's exports, and gpt-oss.
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "lib/checkpoint/hugging_face/method.h"

@@ -1,6 +1,7 @@
 #include "lib/ops/definition.h"
 
 #include "lib/ir/instructions.h"
+#include "lib/ops/gemm/programs.h"
 #include "lib/ops/gemv/block.h"
 #include "lib/ops/gemv/cpu/schedule.h"
 #include "lib/ops/gemv/portable/schedule.h"
@@ -25,6 +26,7 @@ std::vector<Field> gemv_fields(Gemv& op) {
           {"rms_norm", &op.rms_norm},
           {"x_scale", &op.x_scale},
           {"int8_activations", &op.int8_activations},
+          {"gather_once", &op.gather_once},
           {"bias", &op.bias},
           {"activation", &op.activation},
           {"residual", &op.residual},
@@ -70,7 +72,8 @@ Signature gemv_signature(const Gemv& op) {
 std::vector<Strategy> gemv_strategies(const Gemv& op, const Target& target) {
   std::vector<Strategy> strategies;
   for (const GemvFamily& family : gemv_families(op, target))
-    strategies.push_back({family.family, family.why_not, [=] { return plan_gemv(op, family); }});
+    strategies.push_back({family.family, family.why_not,
+                          [op, family, &target] { return plan_gemv(op, family, target); }});
   return strategies;
 }
 
@@ -82,11 +85,14 @@ std::vector<GemvFamily> gemv_families(const Gemv& op, const Target& target) {
   return {tensor_cores(op, target), portable_family(op, target)};
 }
 
-Plan plan_gemv(const Gemv& op, const GemvFamily& family) {
+Plan plan_gemv(const Gemv& op, const GemvFamily& family, const Target& target) {
   const auto make_kernel = [op](const BlockProgram& block) { return gemv_program(op, block); };
   Plan plan{{}, {family.layout}};
-  for (const int rows : family.size_classes)
-    plan.classes.push_back(tunable(family.space({rows, 1, make_kernel}), rows));
+  const bool gathers = op.gather_once && can_gather_once(op, family.layout);
+  for (const int rows : family.size_classes) {
+    plan.classes.push_back(gathers ? gathering_class(op, family.layout, rows, target)
+                                   : tunable(family.space({rows, 1, make_kernel}), rows));
+  }
   return plan;
 }
 

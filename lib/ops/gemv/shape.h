@@ -89,7 +89,7 @@ struct GemvFamily {
 /// The preferred one first.
 std::vector<GemvFamily> gemv_families(const Gemv& op, const Target& target);
 
-Plan plan_gemv(const Gemv& op, const GemvFamily& family);
+Plan plan_gemv(const Gemv& op, const GemvFamily& family, const Target& target);
 
 /// How many matrices the layout of these weights is chosen for. It depends on their type alone, so
 /// that all operations pack them alike.

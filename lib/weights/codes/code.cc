@@ -34,7 +34,8 @@ ir::Table table_of(const WeightFormat& format, ir::Scalar scalar) {
   ir::Table table{};
   for (int code = 0; code < std::ssize(table); ++code) {
     table[code] =
-        ir::literal_of(scalar, double{code_of(format).value(format, code % (1 << format.bits), 0)})
+        ir::literal_of(scalar, double{code_of(format).value(format, code % (1 << format.bits),
+                                                            fixed_zero(format))})
             .bits;
   }
   return table;

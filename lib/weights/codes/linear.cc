@@ -46,6 +46,9 @@ Value centred_bf16_bytes(Value word) {
 
 Value linear_single(const Decoder& decoder, Value words, int index) {
   const int bits = decoder.format.bits;
+  // Where one vector holds every value, a permutation does it all.
+  if (!decoder.zero && bits <= 4 && words.type.lanes == std::ssize(ir::Table{}))
+    return look_up_single(decoder, words, index);
   const Placement at = place(Scalar::F32, index * field_bits(decoder.format));
   const ir::Type type = words.type.with(Scalar::F32);
   // With the upper half clear, a single OR sets the exponent and drowns the other codes in ones.

@@ -51,6 +51,11 @@ void add_int8_activations(const Command& command, bool& allowed) {
   command.flag("--int8-activations", allowed, "Let a CPU round x to int8: faster, and coarser");
 }
 
+void add_gather_once(const Command& command, bool& allowed) {
+  command.flag("--gather-once", allowed,
+               "Let a gemv apply an activation order to x in a workspace: faster on NVIDIA");
+}
+
 void add_packing(const Command& command, GemvFlags& flags) {
   add_format(command, flags.op.weights.format);
   add_formula(command, flags.formula);

@@ -35,6 +35,7 @@ void add_activation_stages(const Command& command, Operands& operands, Operand& 
 Option add_quantization(const Command& command, QuantizationFlags& flags);
 
 void add_int8_activations(const Command& command, bool& allowed);
+void add_gather_once(const Command& command, bool& allowed);
 
 /// `Operands` is `Gemv` or `RunGemvOptions`. Returns the option that adds a residual to x.
 template <typename Operands>
@@ -44,6 +45,7 @@ Option add_gemv_stages(const Command& command, Operands& operands, Option norm) 
                   "A tensor of the shape of y, to add after the activation");
   add_output_dtype(command, operands.output_dtype);
   add_int8_activations(command, operands.int8_activations);
+  add_gather_once(command, operands.gather_once);
   return command
       .operand("--x-residual", operands.x_residual,
                "A tensor of the shape of x, to add to x before the norm")

@@ -80,6 +80,7 @@ inline constexpr auto kNorm = &Gemv::rms_norm;
 inline constexpr auto kXScale = &Gemv::x_scale;
 inline constexpr auto kBias = &Gemv::bias;
 inline constexpr auto kResidual = &Gemv::residual;
+inline constexpr auto kGatherOnce = &Gemv::gather_once;
 
 inline Gemv fused(std::initializer_list<bool Gemv::*> options, Gemv op) {
   for (const auto option : options) op.*option = true;

@@ -70,6 +70,12 @@ void add_everything_at_once(CaseList& list) {
       {every_batch()});
 }
 
+void add_gathering(CaseList& list) {
+  const Gemv op = into(F32, fused({kGatherOnce}, gemv(ordered(symmetric(4, 64)), F16, 34, 333)));
+  add(list, op, {{1}, invariant(70)});
+  add(list, everything(with("swiglu", op)), {{9, Misaligned}, invariant(17)});
+}
+
 /// Wide enough that a large GPU gives each block several tiles, and the last block too few.
 void add_wide_shapes(CaseList& list) {
   add(list, fused({kNorm, kXScale}, with("swiglu", gemv(symmetric(4, 128), F16, 17002, 1024))),
@@ -83,6 +89,7 @@ void add_fused_gemvs(CaseList& list) {
   add_prologues(list);
   add_fused_epilogues(list);
   add_everything_at_once(list);
+  add_gathering(list);
   add_wide_shapes(list);
 }
 

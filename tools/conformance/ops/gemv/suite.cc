@@ -21,7 +21,7 @@ std::string spell_gemv(const Gemv& op, const Case& test) {
          flag(op.weights.experts > 1, "stack") + flag(op.x_residual, "add") +
          flag(op.rms_norm, "norm") + flag(op.x_scale, "xscale") + flag(op.bias, "bias") +
          (op.activation ? "_" + label_of(*op.activation) : "") + flag(op.residual, "residual") +
-         flag(op.int8_activations, "int8x") +
+         flag(op.int8_activations, "int8x") + flag(op.gather_once, "once") +
          (op.output_dtype ? fmt::format("_to_{}", to_string(*op.output_dtype)) : "") +
          flag(test.numbers.contains("alpha"), "alpha") +
          flag(!test.parameters.empty(), "parameters");

@@ -10,7 +10,7 @@ import kiln
 from ._embedding import Embedding, tables_in
 from ._experts import Experts, fields_from
 from ._joined import Part
-from ._kernels import Options, compile_options, gemv_of
+from ._kernels import Options, compile_options, gathering_once, gemv_of
 from ._modules import Linear
 from ._norm import RMSNorm, norm_of
 
@@ -22,6 +22,8 @@ def operations_of(layer: Linear, options: Options) -> Iterator[Operation]:
     yield from (layer.op, op)
     if not options.batch_invariant:
         yield from (kiln.Operation.gemm(op), kiln.Dequantize(op, op.dtype))
+    elif op.weights.format.ordered:
+        yield gathering_once(op)
 
 
 def compile_bundle(

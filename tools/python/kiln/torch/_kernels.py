@@ -111,12 +111,17 @@ def gemv_of(
     )
 
 
+def gathering_once(op: kiln.Gemv) -> kiln.Operation:
+    return kiln.Operation.gemm(op).replace(kind="gemv", gather_once=True)
+
+
 @dataclass(frozen=True)
 class LinearKernels:
     options: Options
     gemv_rows: int
     gemv: Compiled[kiln.GemvKernel]
     gemm: Compiled[kiln.Kernel] | None = None
+    """For more than `gemv_rows` rows."""
     dequantize: Compiled[kiln.DequantizeKernel] | None = None
     activation: Compiled[kiln.ActivationKernel] | None = None
     """Without a GEMM of Kiln's, it follows PyTorch's."""
@@ -145,10 +150,17 @@ def compile_linear(op: kiln.Gemv, place: torch.device, options: Options) -> Line
     def gemv(rows: int) -> tuple[int, Compiled[kiln.GemvKernel]]:
         return rows, Compiled(kiln.GemvKernel, op, place, compile_options(options, rows))
 
-    if options.batch_invariant:
-        return LinearKernels(options, *gemv(ANY_ROWS))
     how = compile_options(options)
-    few = gemv(FEW_ROWS if options.gemv_rows == USUAL_GEMV_ROWS else options.gemv_rows)
+    # With an activation order, the kernels that have a workspace win from the second row on.
+    ordered = op.weights.format.ordered
+    if options.batch_invariant:
+        if ordered:
+            with suppress(kiln.UnavailableError, kiln.UnsupportedError):
+                many = Compiled(kiln.Kernel, gathering_once(op), place, how)
+                return LinearKernels(options, *gemv(1), many)
+        return LinearKernels(options, *gemv(ANY_ROWS))
+    usual_rows = 1 if ordered else FEW_ROWS
+    few = gemv(usual_rows if options.gemv_rows == USUAL_GEMV_ROWS else options.gemv_rows)
     dequantize = Compiled(kiln.DequantizeKernel, kiln.Dequantize(op, op.dtype), place, how)
     # A bundle of version 1 has no GEMM, and compiling one may be forbidden or impossible.
     with suppress(kiln.UnavailableError, kiln.UnsupportedError):
