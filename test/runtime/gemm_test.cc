@@ -72,6 +72,28 @@ TEST(Gemm, RowsBeyondTheWorkspaceGoInSlices) {
     EXPECT_EQ(result.failure, "");
 }
 
+Gemv with_order(bool gather_once) {
+  return {.weights = {16, 256, {.ordered = true}}, .gather_once = gather_once};
+}
+
+TEST(Gemv, HasAWorkspaceOnlyIfItMayGatherOnce) {
+  const Device device = Device::open("sim:h100");
+  EXPECT_EQ(GemvKernel(device, with_order(false)).workspace_size(100), 0);
+  EXPECT_EQ(GemvKernel(device, {.weights = {16, 256}, .gather_once = true}).workspace_size(100), 0);
+  const GemvKernel kernel(device, with_order(true));
+  EXPECT_GE(kernel.workspace_size(100), 100 * 256 * 2);
+  EXPECT_EQ(kernel.workspace_size(1 << 30), kernel.workspace_size(4096));
+  EXPECT_EQ(emit(Gemm{with_order(false)}, device.target(), Stage::Source, {.max_rows = 8}),
+            emit(with_order(true), device.target(), Stage::Source, {.max_rows = 8}));
+}
+
+TEST(Gemv, BlocksThatGatherHaveNoNeighbours) {
+  Gemv op = large_product();
+  op.weights.format.ordered = true;
+  for (const Schedule& each : schedule(op, Target::parse("h100")))
+    EXPECT_THAT(each.text, Not(HasSubstr("neighbours")));
+}
+
 TEST(Gemv, BlocksThatShareWeightsAreNeighbours) {
   for (const int rows : {32, 64})
     EXPECT_EQ(schedule(large_product(), Target::parse("h100"), {.max_rows = rows})

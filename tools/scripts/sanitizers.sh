@@ -27,7 +27,8 @@ test_asan() {
   local program left_out='*Memory.*:Llvm.*'
   local slowest=(
     'Devices/Conformance.*/sim_*' 'Devices/GemmProperty.*/sim_l4' 'Devices/GemmProperty.AnyLegal*/sim_*'
-    'Waves/HipSource*' 'Modelled/*' 'Compile/Architecture.*/cuda_sm_'{89,100,120}
+    'Waves/HipSource*' 'Modelled/*' 'Levels/*' 'Covering/OpenClCase.*'
+    'Compile/Architecture.*/'{cuda_sm_{75,80,89,100,120},hip_gfx{906,90a,942,1100,1201}}
   )
   (($# > 0)) || left_out+=$(printf ':%s' "${slowest[@]}")
   build_sanitized asan

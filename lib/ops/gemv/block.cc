@@ -35,10 +35,11 @@ Array GemvBlock::common_array(const std::string& name, std::int64_t size, bool d
 }
 
 // Blocks that have the same weights are neighbours in the grid. They run at the same time, and so
-// the memory is read once for all the rows of a size class.
+// the memory is read once for all the rows of a size class. A gather gains more if the blocks of a
+// multiprocessor have the same rows instead, which then stay in its cache.
 Program gemv_program(const Gemv& op, const BlockProgram& block) {
   const BlockShape& shape = block.shape;
-  const int neighbours = std::max(shape.size_class / shape.rows, 1);
+  const int neighbours = op.weights.format.ordered ? 1 : std::max(shape.size_class / shape.rows, 1);
   Program program = block.program("kiln_gemv", [=](Builder& b) {
     const Parameters parameters(b, signature_of(op), &block.shape.layout);
     const Value x = b.block_index(Axis::X);

@@ -90,6 +90,7 @@ inline void check_grown_structs() {
   EXPECT(launch.workspace == &memory && launch.workspace_size == 4);
   EXPECT(GemvArgs{.x_sum_stride = 1, .expert = kBig}.expert == kBig && GemvArgs{}.expert == 0);
   EXPECT(DequantizeArgs{nullptr, nullptr, 0, kBig}.expert == kBig);
+  EXPECT(Gemv{.int8_activations = false, .gather_once = true}.gather_once && !Gemv{}.gather_once);
   EXPECT(Gemm{Gemv{.bias = true}}.bias && Score::SqrtSoftplus != Score::Softmax);
   EXPECT(parse_dtype("f8e8m0") == F8E8M0 && size_of(F8E8M0) == 1);
 }
