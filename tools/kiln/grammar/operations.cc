@@ -10,6 +10,13 @@ void add_shape(const Command& command, WeightType& weights) {
   command.option("--k", "K", weights.k, "Input channels", parse_extent).required();
 }
 
+std::string help_for(const ops::Field& field, const ops::Signature& signature) {
+  if (!field.help.empty()) return std::string(field.help);
+  if (std::holds_alternative<DType*>(field.value)) return "f32, f16 or bf16";
+  const auto operand = std::ranges::find(signature.operands(), field.name, &OperandInfo::name);
+  return operand != signature.operands().end() ? fmt::format("With {}", operand->summary) : "";
+}
+
 }  // namespace
 
 Option add_quantization(const Command& command, QuantizationFlags& flags) {
@@ -111,10 +118,7 @@ std::string option_for(std::string_view name) {
 }
 
 void add_field(const Command& command, const ops::Field& field, const ops::Signature& signature) {
-  const auto operand = std::ranges::find(signature.operands(), field.name, &OperandInfo::name);
-  const std::string help = field.help.empty() && operand != signature.operands().end()
-                               ? fmt::format("With {}", operand->summary)
-                               : std::string(field.help);
+  const std::string help = help_for(field, signature);
   if (const auto* const flag = std::get_if<bool*>(&field.value)) {
     command.flag(option_for(field.name), **flag, help);
   } else if (const auto* const extent = std::get_if<std::int64_t*>(&field.value)) {
