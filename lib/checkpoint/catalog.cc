@@ -199,9 +199,9 @@ Weights Catalog::weights(std::string_view name) const {
 }
 
 const io::StoredTensor& Catalog::stored(std::string_view name) const {
-  for (const std::string& each : {std::string(name), fmt::format("{}.weight", name)}) {
-    if (const auto found = kept_.find(each); found != kept_.end()) return found->second;
-  }
+  const bool is_exact = kept_.contains(name) || entries_.contains(name);
+  const auto kept = kept_.find(fmt::format("{}{}", name, is_exact ? "" : ".weight"));
+  if (kept != kept_.end()) return kept->second;
   const Entry& entry = find(name);
   if (const auto* const part = std::get_if<Part>(&entry)) return part->tensor;
   if (const auto* const tensor = std::get_if<io::StoredTensor>(&entry)) return *tensor;

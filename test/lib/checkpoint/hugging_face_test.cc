@@ -56,6 +56,13 @@ TEST_F(Directory, ListsParametersAndTellsTheKindsApart) {
   EXPECT_THAT([&] { checkpoint.info("down"); }, ThrowsError(kInvalid, "no layer 'down'"));
 }
 
+TEST_F(Directory, AnExactNameComesBeforeTheShortNameOfALayer) {
+  EXPECT_EQ(open("fp8").tensor("up").dtype, DType::F8E4M3);
+  const Checkpoint both = open("fp8", {{"down.weight", "up BF16 [4] 1\ndown.weight"}});
+  EXPECT_EQ(both.tensor("up").dtype, DType::BF16);
+  EXPECT_EQ(both.tensor("up.weight").dtype, DType::F8E4M3);
+}
+
 TEST_F(Directory, FilesThatDisagreeWithTheirFormatAreRefusedByName) {
   const auto expect = [&](const char* sample, const char* from, const char* to, const char* cause) {
     EXPECT_NO_THROW(open(sample).weights("up")) << sample;
