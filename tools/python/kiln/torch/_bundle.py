@@ -20,10 +20,10 @@ Operation = kiln.Gemv | kiln.Dequantize | kiln.Operation
 def operations_of(layer: Linear, options: Options) -> Iterator[Operation]:
     op = gemv_of(layer.op.weights, layer.dtype, layer.bias is not None, layer.activation, options)
     yield from (layer.op, op)
+    if op.weights.format.ordered:
+        yield gathering_once(op)
     if not options.batch_invariant:
         yield from (kiln.Operation.gemm(op), kiln.Dequantize(op, op.dtype))
-    elif op.weights.format.ordered:
-        yield gathering_once(op)
 
 
 def compile_bundle(
