@@ -150,15 +150,15 @@ def compile_linear(op: kiln.Gemv, place: torch.device, options: Options) -> Line
     def gemv(rows: int) -> tuple[int, Compiled[kiln.GemvKernel]]:
         return rows, Compiled(kiln.GemvKernel, op, place, compile_options(options, rows))
 
-    how = compile_options(options)
     # With an activation order, the kernels that have a workspace win from the second row on.
     ordered = op.weights.format.ordered
     if options.batch_invariant:
         if ordered:
             with suppress(kiln.UnavailableError, kiln.UnsupportedError):
-                many = Compiled(kiln.Kernel, gathering_once(op), place, how)
+                many = Compiled(kiln.Kernel, gathering_once(op), place, compile_options(options))
                 return LinearKernels(options, *gemv(1), many)
         return LinearKernels(options, *gemv(ANY_ROWS))
+    how = compile_options(options)
     usual_rows = 1 if ordered else FEW_ROWS
     few = gemv(usual_rows if options.gemv_rows == USUAL_GEMV_ROWS else options.gemv_rows)
     dequantize = Compiled(kiln.DequantizeKernel, kiln.Dequantize(op, op.dtype), place, how)
