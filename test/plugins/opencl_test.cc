@@ -112,7 +112,7 @@ TEST_F(OpenCl, TheProgramFindsItAndASecondProcessRunsFromTheCache) {
               HasSubstr("1 passed, 0 failed"));
 }
 
-TEST_F(OpenCl, SaysThatItFindsNoPlatform) {
+TEST_F(OpenCl, SaysWhichLoaderFindsNoPlatform) {
   const TempDir empty;
   const ScopedEnv path("KILN_PLUGIN_PATH", KILN_OPENCL_PLUGIN);
   const ScopedEnv vendors("OCL_ICD_VENDORS", empty.path().string());
@@ -120,6 +120,7 @@ TEST_F(OpenCl, SaysThatItFindsNoPlatform) {
   const Outcome outcome = run_process({KILN_PROGRAM, "target", "opencl:0"}, empty.path());
   EXPECT_EQ(outcome.status, 3);
   EXPECT_THAT(outcome.err, HasSubstr("OpenCL finds no platform"));
+  EXPECT_THAT(outcome.err, HasSubstr("/libOpenCL.so"));
 }
 
 class OpenClCase : public OpenCl, public testing::WithParamInterface<std::string> {};

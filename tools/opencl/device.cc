@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <CL/cl_ext.h>
+#include <dlfcn.h>
 
 namespace kiln::opencl {
 namespace {
@@ -42,14 +43,21 @@ std::string build_options_for(cl_device_id device) {
   return options;
 }
 
+// The loader that the process took first serves all, and that of DPC++ knows only its own drivers.
+std::string file_of_loader() {
+  Dl_info info{};
+  return dladdr(reinterpret_cast<void*>(&clGetPlatformIDs), &info) != 0 ? info.dli_fname
+                                                                        : "unknown";
+}
+
 std::vector<cl_platform_id> platforms() {
   cl_uint count = 0;
   const cl_int status = clGetPlatformIDs(0, nullptr, &count);
   if (status != CL_PLATFORM_NOT_FOUND_KHR) check(status, "clGetPlatformIDs");
   if (count == 0) {
-    throw std::runtime_error(
-        "OpenCL finds no platform; install a driver, such as PoCL, or set OCL_ICD_VENDORS to a "
-        "folder with its .icd file");
+    throw std::runtime_error("OpenCL finds no platform (its loader is " + file_of_loader() +
+                             "); install a driver, such as PoCL, or set OCL_ICD_VENDORS to a "
+                             "folder with its .icd file, such as /etc/OpenCL/vendors");
   }
   std::vector<cl_platform_id> ids(count);
   check(clGetPlatformIDs(count, ids.data(), nullptr), "clGetPlatformIDs");
