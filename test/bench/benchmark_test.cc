@@ -1,57 +1,40 @@
 #include "tools/bench/benchmark.h"
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
-#include "kiln/error.h"
+#include "test/support/device_test.h"
+#include "test/support/matchers.h"
 
 namespace kiln::benchmark {
 namespace {
 
-class CpuBenchmark : public testing::Test {
- protected:
-  const Device& cpu() const { return *cpu_; }
-
- private:
-  void SetUp() override {
-    try {
-      cpu_ = Device::open("cpu");
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::Unavailable) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
-
-  std::optional<Device> cpu_;
+class CpuBenchmark : public test::DeviceTest {
+  void SetUp() override { open_or_skip("cpu"); }
 };
 
-std::optional<ErrorCode> refusal(const Device& device, const std::vector<std::int64_t>& rows) {
-  try {
-    time_gemv(device, {.weights = {16, 128}}, rows);
-  } catch (const Error& error) {
-    return error.code();
-  }
-  return std::nullopt;
+auto timing(const Device& device, const std::vector<std::int64_t>& rows) {
+  return [=] { time_gemv(device, {.weights = {16, 128}}, rows); };
 }
 
 TEST(Benchmark, RefusesSim) {
-  EXPECT_EQ(refusal(Device::open("sim:h100"), {1}), ErrorCode::Unsupported);
+  EXPECT_THAT(timing(Device::open("sim:h100"), {1}),
+              test::ThrowsError(kUnsupported, "their time means nothing"));
 }
 
 TEST_F(CpuBenchmark, RefusesToTimeNoRows) {
-  EXPECT_EQ(refusal(cpu(), {}), ErrorCode::InvalidArgument);
-  EXPECT_EQ(refusal(cpu(), {1, 0}), ErrorCode::InvalidArgument);
+  EXPECT_THAT(timing(device(), {}), refused("row"));
+  EXPECT_THAT(timing(device(), {1, 0}), refused("row"));
 }
 
 TEST_F(CpuBenchmark, TimesAGemvAtEachRowCount) {
   const Gemv op{.weights = {16, 128}, .bias = true};
   const std::vector<std::int64_t> rows = {2, 1};
-  const std::vector<Measurement> measurements = time_gemv(cpu(), op, rows);
+  const std::vector<Measurement> measurements = time_gemv(device(), op, rows);
   ASSERT_EQ(measurements.size(), rows.size());
   for (std::size_t i = 0; i < rows.size(); ++i) {
     EXPECT_EQ(measurements[i].rows, rows[i]);
@@ -65,13 +48,13 @@ TEST_F(CpuBenchmark, TimesAGemvAtEachRowCount) {
 TEST_F(CpuBenchmark, CountsAllThatAnActivationReadsAndWrites) {
   const Activation op{Formula::named("swiglu"), 10, DType::F16, true};
   const std::vector<std::int64_t> rows = {3};
-  EXPECT_EQ(time_activation(cpu(), op, rows).at(0).bytes, 2 * (3 * 10 + 10 + 3 * 5));
+  EXPECT_EQ(time_activation(device(), op, rows).at(0).bytes, 2 * (3 * 10 + 10 + 3 * 5));
 }
 
 TEST_F(CpuBenchmark, TimesEachWayOfRunningTheFeedForwardBlock) {
   const std::vector<std::int64_t> rows = {2};
   std::vector<std::string> labels;
-  for (const auto& [label, block] : time_feed_forward(cpu(), DType::BF16, rows, {32, 48})) {
+  for (const auto& [label, block] : time_feed_forward(device(), DType::BF16, rows, {32, 48})) {
     labels.push_back(label);
     EXPECT_EQ(block.rows, 2);
     EXPECT_EQ(std::get<Gemv>(block.steps.at(0).op).x_residual, label == "fused+add");
@@ -82,7 +65,7 @@ TEST_F(CpuBenchmark, TimesEachWayOfRunningTheFeedForwardBlock) {
 }
 
 TEST_F(CpuBenchmark, TheFeedForwardBlockIsAccurate) {
-  const FeedForwardReport report = run_feed_forward(cpu(), {.hidden = 32, .intermediate = 48});
+  const FeedForwardReport report = run_feed_forward(device(), {.hidden = 32, .intermediate = 48});
   EXPECT_EQ(report.block.steps.size(), 2);
   EXPECT_GT(report.relative_l2_error, 0);
   EXPECT_LE(report.relative_l2_error, report.error_limit);

@@ -10,7 +10,7 @@
 
 #include <gtest/gtest.h>
 
-#include "test/support/covering_cases.h"
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
 
 namespace kiln::conformance {

@@ -10,6 +10,7 @@
 
 #include "lib/support/floats.h"
 #include "test/support/device_test.h"
+#include "test/support/floats.h"
 
 namespace kiln::conformance {
 namespace {
@@ -20,8 +21,7 @@ constexpr int kOutlierEvery = 128;
 
 // Rounds `values` in place, and returns their bits.
 std::vector<std::byte> to_f16(std::vector<float>& values) {
-  std::vector<std::byte> bytes(2 * values.size());
-  store_floats(values, DType::F16, bytes.data());
+  std::vector<std::byte> bytes = f16_bytes(values);
   load_floats(bytes.data(), DType::F16, values);
   return bytes;
 }

@@ -1,7 +1,6 @@
 // Any shape is accurate and invariant: the promises, on operations that nobody chose.
 
 #include <cstdint>
-#include <sstream>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,6 +12,7 @@
 #include "kiln/offline.h"
 
 #include "test/support/device_test.h"
+#include "test/support/expect_always.h"
 #include "tools/conformance/conformance.h"
 #include "tools/conformance/harness.h"
 #include "tools/conformance/reference/formulas.h"
@@ -21,31 +21,23 @@ namespace kiln::conformance {
 namespace {
 
 using enum DType;
+using test::pick;
+using test::pick_between;
 
-/// Both ends are included, and even the first draws use the whole range.
-std::int64_t between(std::int64_t low, std::int64_t high) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
-}
-
-bool one_in(std::int64_t n) { return between(1, n) == 1; }
-
-template <typename T>
-T pick(const std::vector<T>& choices) {
-  return choices[between(0, std::ssize(choices) - 1)];
-}
+bool one_in(int n) { return pick_between(1, n) == 1; }
 
 DType draw_dtype() { return pick<DType>({F32, F16, BF16}); }
 
 /// Whole tiles are rare among all sizes, yet they take paths of their own.
-std::int64_t draw_size(std::int64_t tile, std::int64_t most) {
-  return one_in(3) ? tile * between(1, most / tile) : between(1, most);
+int draw_size(int tile, int most) {
+  return one_in(3) ? tile * pick_between(1, most / tile) : pick_between(1, most);
 }
 
 Formula draw_formula() { return labelled_formula(pick(formula_labels())); }
 
 std::vector<float> draw_parameters(const Formula& formula) {
   std::vector<float> values(one_in(2) ? formula.parameters().size() : 0);
-  for (float& value : values) value = static_cast<float>(between(1, 24)) / 8;
+  for (float& value : values) value = static_cast<float>(pick_between(1, 24)) / 8;
   return values;
 }
 
@@ -70,9 +62,9 @@ Case draw_activation() {
   op.cols = draw_size(64, 600) * (op.formula.gated() ? 2 : 1);
   if (one_in(2)) op.quantization = draw_quantization();
 
-  Case test{.name = "", .op = op, .rows = between(0, 12)};
+  Case test{.name = "", .op = op, .rows = pick_between(0, 12)};
   test.parameters = draw_parameters(op.formula);
-  test.numbers["multiplier"] = static_cast<float>(between(1, 64));
+  test.numbers["multiplier"] = static_cast<float>(pick_between(1, 64));
   test.in_place = !op.formula.gated() && op.x_dtype() == op.y_dtype() && one_in(2);
   if (op.scales_per_row() > 0 && one_in(2)) test.transposed = "scales";
   return test;
@@ -105,7 +97,7 @@ Case draw_gemv() {
   if (one_in(2)) op.activation = draw_formula();
   if (op.activation && op.activation->gated()) op.weights.n += op.weights.n % 2;
 
-  Case test{.name = "", .op = op, .rows = between(0, 12)};
+  Case test{.name = "", .op = op, .rows = pick_between(0, 12)};
   test.numbers["alpha"] = pick<float>({1, 0.3F, -2});
   test.numbers["epsilon"] = pick<float>({1e-6F, 0.5F});
   if (op.activation) test.parameters = draw_parameters(*op.activation);
@@ -126,7 +118,7 @@ Case draw_gemm() {
         {"q2_k", "q3_k", "q5_k", "iq4_xs", "mxfp4", "nvfp4", "mxfp8", "q5_1", "bf16"}));
   if (op.activation && op.activation->name() == "fatrelu_and_mul") test.parameters.clear();
   test.op = Gemm{op};
-  test.rows = between(65, 128);
+  test.rows = pick_between(65, 128);
   return test;
 }
 
@@ -144,7 +136,7 @@ void keeps_the_promises(const Device& device, Case test) {
   }
   test.name = name_of(test);
   RC_LOG() << test.name;
-  for (const Result& result : run(device, test, between(0, 1 << 20))) {
+  for (const Result& result : run(device, test, pick_between(0, 1 << 20))) {
     if (result.family) RC_LOG() << ", " << to_string(*result.family);
     RC_ASSERT(result.failure == std::string());
   }
@@ -166,9 +158,9 @@ Choices draw_choices(const Operation& op, const Target& target, CompileOptions o
 
 void any_schedule_gives_the_same_bits(const Device& device, const Case& test) {
   Gemv op = std::get<Gemv>(test.op);
-  op.weights.n *= between(1, 4);  // For several tiles, and several turns.
-  op.weights.k *= between(1, 6);
-  CompileOptions options{.max_rows = between(1, 20),
+  op.weights.n *= pick_between(1, 4);  // For several tiles, and several turns.
+  op.weights.k *= pick_between(1, 6);
+  CompileOptions options{.max_rows = pick_between(1, 20),
                          .family = pick(families(op, device.target())),
                          .overlap = one_in(2)};
   options.choices = draw_choices(op, device.target(), options);
@@ -179,8 +171,8 @@ void any_schedule_gives_the_same_bits(const Device& device, const Case& test) {
 
 void any_gemm_schedule_agrees(const Device& device, const Case& test) {
   Gemm op = std::get<Gemm>(test.op);
-  op.weights.n *= between(1, 8);
-  op.weights.k *= between(1, 6);
+  op.weights.n *= pick_between(1, 8);
+  op.weights.k *= pick_between(1, 6);
   CompileOptions options{.max_rows = test.rows, .overlap = one_in(2)};
   for (int walk = 0; walk < 4; ++walk) options.choices = draw_choices(op, device.target(), options);
   const OpKernel kernel(device, op, options);
@@ -191,18 +183,11 @@ void any_gemm_schedule_agrees(const Device& device, const Case& test) {
 
 class Property : public test::OnDevice {
  protected:
-  /// `rc::check` takes its seed from the environment alone, so this calls what lies behind it.
   void check(Case (*draw)(), int draws,
              const std::function<void(const Device&, Case)>& property = keeps_the_promises) const {
-    rc::detail::TestParams params;
-    params.seed = kDefaultSeed;
-    params.maxSuccess = on_cuda() ? draws / 2 : draws;
-    params.disableShrinking = true;  // Each attempt would cost a compilation.
-    const rc::detail::TestResult result = rc::detail::checkTestable(
-        [&] { property(device(), draw()); }, rc::detail::TestMetadata{}, params);
-    std::ostringstream message;
-    rc::detail::printResultMessage(result, message);
-    EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
+    // Each attempt to shrink would cost a compilation.
+    test::expect_always([&] { property(device(), draw()); },
+                        {.count = on_cuda() ? draws / 2 : draws, .shrink = false});
   }
 };
 

@@ -42,7 +42,7 @@ double logistic(double v) { return 1 / (1 + std::exp(-v)); }
 
 class Generator {
  public:
-  Generator(unsigned seed, const test::Floats& x)
+  Generator(unsigned seed, const Floats& x)
       : random_(seed),
         gate_{Expr::gate(), Values(x.begin(), x.begin() + kOutputs)},
         up_{Expr::up(), Values(x.begin() + kOutputs, x.end())} {}
@@ -151,7 +151,7 @@ class Generator {
 
 class RandomFormula : public test::OnDevice {
  protected:
-  test::Floats as_activation(const Formula& formula, const test::Floats& x) const {
+  Floats as_activation(const Formula& formula, const Floats& x) const {
     const Buffer input = test::upload(device(), x);
     const Buffer y(device(), kOutputs * sizeof(float));
     ActivationKernel(device(), {formula, 2 * kOutputs, DType::F32})
@@ -160,10 +160,10 @@ class RandomFormula : public test::OnDevice {
   }
 
   // The sums are 0, so the formula is applied to the bias.
-  test::Floats after_a_gemv(const Formula& formula, const test::Floats& x) const {
+  Floats after_a_gemv(const Formula& formula, const Floats& x) const {
     const Weights weights = test::random_weights({2 * kOutputs, 16});
     const GemvKernel kernel(device(), {weights.type(), DType::F32, true, formula}, {.max_rows = 1});
-    return test::multiply(kernel, weights, test::Floats(16), x);
+    return test::multiply(kernel, weights, Floats(16), x);
   }
 };
 
@@ -171,11 +171,11 @@ TEST_P(RandomFormula, AgreesWithFloat64) {
   constexpr unsigned kFormulas = 60;
   std::size_t tight = 0;
   for (unsigned seed = 0; seed < kFormulas; ++seed) {
-    const test::Floats x = test::random_floats(2 * kOutputs, seed);
+    const Floats x = test::random_floats(2 * kOutputs, seed);
     const auto [expression, expected] = Generator(seed, x).formula();
     const Formula built(expression);
     const Formula parsed = Formula::parse(built.text(), built.parameters());
-    const test::Floats y = seed % 3 == 0 ? after_a_gemv(parsed, x) : as_activation(built, x);
+    const Floats y = seed % 3 == 0 ? after_a_gemv(parsed, x) : as_activation(built, x);
     for (std::size_t i = 0; i < kOutputs; ++i) {
       ASSERT_NEAR(y[i], expected[i].value, expected[i].slack)
           << "seed " << seed << ": " << built.text();

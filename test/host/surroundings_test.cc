@@ -31,8 +31,8 @@ TEST(FloatMode, TheHostsChangesNoBitAndIsKept) {
       std::fesetround(FE_DOWNWARD);
       feenableexcept(FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW);
 #ifdef __x86_64__
-      __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() |
-                             0x8040);  // As -ffast-math flushes subnormals.
+      // Flushes subnormals, as -ffast-math does.
+      __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
 #endif
       const std::vector<float> result = thirds(device, x);
       EXPECT_EQ(std::fegetround(), FE_DOWNWARD);

@@ -13,6 +13,7 @@
 #include "kiln/load_plugin.h"
 #include "kiln/timing.h"
 
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
 #include "test/support/matchers.h"
 #include "test/support/process.h"
@@ -125,13 +126,7 @@ TEST_F(OpenCl, SaysWhichLoaderFindsNoPlatform) {
 
 class OpenClCase : public OpenCl, public testing::WithParamInterface<std::string> {};
 
-TEST_P(OpenClCase, Passes) {
-  const std::vector<conformance::Case> cases = conformance::cases(GetParam());
-  ASSERT_EQ(cases.size(), 1);
-  for (const conformance::Result& result : conformance::run(device(), cases.front())) {
-    EXPECT_EQ(result.failure, "");
-  }
-}
+TEST_P(OpenClCase, Passes) { expect_to_pass(device(), conformance::cases(GetParam())); }
 
 // PoCL compiles too slowly for the whole list. These reach each operation, dtype and layout.
 INSTANTIATE_TEST_SUITE_P(

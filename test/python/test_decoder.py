@@ -11,8 +11,8 @@ import torch
 
 import kiln
 import kiln.torch
+from gguf_files import LLAMA3, YARN, rope_factors, write
 from helpers import relative_error
-from test_gguf import LLAMA3, YARN, write
 from tiny_models import build
 
 TOKENS = [(7 * i * i + 5) % 100 for i in range(80)]
@@ -86,11 +86,8 @@ def test_the_logits_are_those_of_transformers(tmp_path, name, device):
     ],
 )
 def test_a_gguf_file_gives_the_model_that_it_was_made_from(tmp_path, name, architecture, changes):
-    model, factors = build(name, **changes), []
-    if name == "mistral":
-        usual = 5e5 ** -(torch.arange(0, 32, 2) / 32)
-        factors = [("rope_freqs.weight", usual / model.model.rotary_emb.inv_freq, False)]
-    file = write(tmp_path / "m.gguf", model, architecture, (), factors)
+    model = build(name, **changes)
+    file = write(tmp_path / "m.gguf", model, architecture, (), rope_factors(model))
     assert max(errors(kiln.Decoder(file, kiln.Device("cpu"), context=80), model)) <= 2e-5
 
 
@@ -169,24 +166,10 @@ def test_what_it_cannot_apply_is_refused_by_name(llama, tmp_path, changes, cause
 
 def test_a_bundle_serves_the_command_with_compiling_forbidden(llama, tmp_path):
     bundle, logits = tmp_path / "llama.bundle", tmp_path / "logits.npy"
-    assert (
-        run("cache", "export-model", "--weights", llama, "--target", "cpu", "-o", bundle).returncode
-        == 0
-    )
-    command = [
-        "run",
-        "model",
-        "--weights",
-        llama,
-        "--tokens",
-        "5,0,9",
-        "--generate",
-        3,
-        "--device",
-        "cpu",
-        "-o",
-        logits,
-    ]
+    export = "cache", "export-model", "--target", "cpu"
+    assert run(*export, "--weights", llama, "-o", bundle).returncode == 0
+    command = "run", "model", "--weights", llama, "--device", "cpu", "-o", logits
+    command += "--tokens", "5,0,9", "--generate", 3
     bare = {"KILN_NO_COMPILE": "1", "KILN_CACHE_DIR": str(tmp_path / "empty")}
     assert run(*command, **bare).returncode != 0
     printed = run(*command, **bare, KILN_BUNDLE_PATH=str(bundle)).stdout
@@ -198,18 +181,7 @@ def test_a_bundle_serves_the_command_with_compiling_forbidden(llama, tmp_path):
 
 
 def test_the_benchmark_has_a_row_for_the_prompt_and_each_context(llama):
-    result = run(
-        "bench",
-        "model",
-        "--weights",
-        llama,
-        "--tokens",
-        2,
-        "--context",
-        "2,2048",
-        "--prompt",
-        3,
-        "--json",
-    )
+    sizes = "--tokens", 2, "--context", "2,2048", "--prompt", 3
+    result = run("bench", "model", "--weights", llama, *sizes, "--json")
     rows = [(each["workload"], each["context"]) for each in json.loads(result.stdout)]
     assert rows == [("prompt", 3), ("token", 2), ("token", 2048)]

@@ -29,15 +29,8 @@ def model():
 
 def test_the_example_talks(model):
     prompt, answer = ANSWERS[model.name_or_path]
-    example = [
-        sys.executable,
-        ROOT / "docs/examples/generate.py",
-        prompt,
-        "--model",
-        model.name_or_path,
-        "--tokens",
-        "16",
-    ]
+    example = [sys.executable, ROOT / "docs/examples/generate.py", prompt]
+    example += ["--model", model.name_or_path, "--tokens", "16"]
     assert answer in subprocess.run(example, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

@@ -76,18 +76,8 @@ def test_a_bundle_holds_all_that_a_model_needs(checkpoint, tmp_path, maker):
     model = kiln.torch.load(build(), checkpoint)
     bundle = tmp_path / "kernels"
     if maker == "program":
-        command(
-            "cache",
-            "export",
-            "--weights",
-            checkpoint,
-            "--target",
-            "cpu",
-            "--dtype",
-            "f32",
-            "-o",
-            bundle,
-        )
+        export = "cache", "export", "--target", "cpu", "--dtype", "f32"
+        command(*export, "--weights", checkpoint, "-o", bundle)
     else:
         kiln.torch.compile_bundle(model, kiln.Target.host()).save(bundle)
     warm = kiln.torch.load(

@@ -8,6 +8,7 @@
 #include "kiln/kernel.h"
 
 #include "test/support/device_test.h"
+#include "test/support/product.h"
 #include "tools/conformance/encoding.h"
 #include "tools/conformance/random.h"
 
@@ -38,8 +39,8 @@ std::vector<std::byte> attend_in_parts(const AttentionKernel& kernel,
   const Buffer rotation = draw(*kPaged.rotary, DType::F32);
   std::vector<std::int32_t> places(kPaged.context);
   std::iota(places.begin(), places.end(), 0);
-  const Buffer positions(device, std::as_bytes(std::span(places)));
-  const Buffer table(device, std::as_bytes(std::span(pages)));
+  const Buffer positions = upload(device, places);
+  const Buffer table = upload(device, pages);
   const Buffer y(device, x.size());
   const Buffer keys(device, x.size());
   const Buffer values(device, x.size());
@@ -62,9 +63,7 @@ std::vector<std::byte> attend_in_parts(const AttentionKernel& kernel,
                   {.workspace = workspace.data(), .workspace_size = workspace.size()});
     first += rows;
   }
-  std::vector<std::byte> bits(y.size());
-  y.read(bits);
-  return bits;
+  return download<std::byte>(y);
 }
 
 class AttentionBits : public OnDevice {};

@@ -1,7 +1,6 @@
 // What the conformance cases leave out: replays, shards, bundles, large stacks and exact choices.
 
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include <gmock/gmock.h>
@@ -11,6 +10,7 @@
 #include "lib/ops/plan.h"
 #include "test/support/device_test.h"
 #include "test/support/environment.h"
+#include "test/support/floats.h"
 #include "test/support/matchers.h"
 #include "test/support/product.h"
 #include "test/support/sparse_memory.h"
@@ -204,7 +204,6 @@ TEST_P(Mixtures, AStackMayHaveMoreThan2To32Bytes) {
 }
 
 TEST_P(Mixtures, TiesGoToTheLowestIdAndNanComesFirst) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
   Floats logits(70, -0.0F);
   logits[1] = 0;
   logits[69] = logits[37] = 1;

@@ -7,6 +7,7 @@
 
 #include "kiln/kiln.h"
 
+#include "test/support/cases.h"
 #include "test/support/matchers.h"
 #include "tools/conformance/conformance.h"
 
@@ -66,10 +67,8 @@ TEST(Gemm, ItsWorkspaceIsBoundedAndIsChecked) {
 }
 
 TEST(Gemm, RowsBeyondTheWorkspaceGoInSlices) {
-  const conformance::Case test{"slices", Gemm{{.weights = {2, 16}, .rms_norm = true}},
-                               /*rows=*/4100};
-  for (const conformance::Result& result : conformance::run(Device::open("sim:h100"), test))
-    EXPECT_EQ(result.failure, "");
+  test::expect_to_pass(Device::open("sim:h100"),
+                       {{"slices", Gemm{{.weights = {2, 16}, .rms_norm = true}}, /*rows=*/4100}});
 }
 
 Gemv with_order(bool gather_once) {

@@ -7,6 +7,7 @@
 #include "kiln/kernel.h"
 
 #include "test/support/device_test.h"
+#include "test/support/product.h"
 
 namespace kiln::test {
 namespace {
@@ -39,11 +40,7 @@ class Ring {
     kernel.launch({kCells}, {b_, a_, 1000});
   }
 
-  std::vector<std::int32_t> cells() const {
-    std::vector<std::int32_t> values(kCells);
-    a_.read(std::as_writable_bytes(std::span(values)));
-    return values;
-  }
+  std::vector<std::int32_t> cells() const { return download<std::int32_t>(a_); }
 
   static std::vector<std::int32_t> after(int launches) {
     std::vector<std::int32_t> values(kCells);

@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "test/support/device_test.h"
+#include "test/support/floats.h"
 #include "test/support/matchers.h"
 #include "test/support/product.h"
 
@@ -16,9 +17,6 @@ namespace {
 
 class HostFunction : public OnDevice {
  protected:
-  static constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  static constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
-
   /// A block of `threads` for each `threads * lanes` inputs, and a result from each thread.
   template <typename Result = float>
   std::vector<Result> map(const Floats& inputs, const std::function<ir::Value(ir::Value)>& function,
@@ -37,9 +35,9 @@ class HostFunction : public OnDevice {
   template <typename Int>
   void expect_saturating(ir::Scalar scalar) const {
     using Limits = std::numeric_limits<Int>;
-    const Floats inputs = {0.99F,     2.5F,       -2.5F,          255.9F,  0x1p31F,
-                           -0x1p31F,  0x1p32F,    0x1.fffffep62F, 0x1p63F, -3e38F,
-                           kInfinity, -kInfinity, kNotANumber};
+    const Floats inputs = {0.99F,   2.5F,           -2.5F,   255.9F, 0x1p31F,   -0x1p31F,
+                           0x1p32F, 0x1.fffffep62F, 0x1p63F, -3e38F, kInfinity, -kInfinity,
+                           kNan};
     std::vector<Int> expected;
     for (const long double x : inputs) {
       expected.push_back(std::isnan(x) ? 0
@@ -62,7 +60,7 @@ TEST_P(HostFunction, OnlyNotEqualHoldsForNan) {
     const ir::Value zero = convert(x, ir::Scalar::I32) & 0;
     return select(x <= 1, 100, zero) + select(x >= 1, 10, zero) + select(not_equal(x, 1), 1, zero);
   };
-  EXPECT_THAT(map<int>({0, 1, 2, kNotANumber}, flags), testing::ElementsAre(101, 110, 11, 1));
+  EXPECT_THAT(map<int>({0, 1, 2, kNan}, flags), testing::ElementsAre(101, 110, 11, 1));
 }
 
 TEST_P(HostFunction, SineAndCosineAreAccurateAtEveryMagnitude) {
@@ -79,12 +77,12 @@ TEST_P(HostFunction, SineAndCosineAreAccurateAtEveryMagnitude) {
     ASSERT_NEAR(sines[i], std::sin(double{angles[i]}), 0x1p-22) << angles[i];
     ASSERT_NEAR(cosines[i], std::cos(double{angles[i]}), 0x1p-22) << angles[i];
   }
-  EXPECT_THAT(map({kInfinity, kNotANumber}, ir::sin), testing::Each(testing::IsNan()));
+  EXPECT_THAT(map({kInfinity, kNan}, ir::sin), testing::Each(testing::IsNan()));
 }
 
 TEST_P(HostFunction, ReducesOverLanesAndThreads) {
   using testing::ElementsAre;
-  const Floats x = {1, 2, 4, 8, kNotANumber, -3, -2, kNotANumber};
+  const Floats x = {1, 2, 4, 8, kNan, -3, -2, kNan};
   EXPECT_THAT(map(x, ir::sum_of_lanes, 4), ElementsAre(15, testing::IsNan()));
   EXPECT_THAT(map(x, ir::max_of_lanes, 4), ElementsAre(8, -2));
   if (device().target().is_cpu()) return;

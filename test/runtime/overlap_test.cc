@@ -13,6 +13,7 @@
 #include "lib/support/floats.h"
 #include "lib/support/inside.h"
 #include "test/support/device_test.h"
+#include "test/support/floats.h"
 #include "test/support/kernels.h"
 #include "test/support/matchers.h"
 
@@ -68,9 +69,7 @@ class Recurrence {
     std::normal_distribution<float> normal(0, 1 / std::sqrt(static_cast<float>(width_)));
     std::vector<float> values(static_cast<std::size_t>(rows) * width_);
     for (float& value : values) value = normal(random_);
-    std::vector<std::byte> bytes(2 * values.size());
-    store_floats(values, DType::F16, bytes.data());
-    return bytes;
+    return f16_bytes(values);
   }
 
   GemvKernel gemv(int n) const {
@@ -154,41 +153,6 @@ TEST(OverlapRules, AKernelThatDoesNotWaitRefusesToOverlap) {
   float x = 1;
   EXPECT_THAT([&] { kernel.launch({.x = &x, .y = &x}, {.overlap = true}); },
               ThrowsError(ErrorCode::InvalidArgument, "CompileOptions::overlap"));
-}
-
-TEST(OverlapRules, TheVerifierGuardsTheWait) {
-  using Body = std::function<void(ir::Builder&, ir::Array weights, ir::Array x, ir::Array y)>;
-  const auto verification = [](const Body& body) {
-    return [body] {
-      ir::Builder b("early", 32);
-      const ir::Array weights = b.constant_input("w", ir::Scalar::F32);
-      const ir::Array x = b.input("x", ir::Scalar::F32);
-      body(b, weights, x, b.output("y", ir::Scalar::F32));
-      b.await_dependencies();
-      ir::verify(std::move(b).finish(), Target::parse("h100"));
-    };
-  };
-  const auto refused = [](const char* rule) {
-    return ThrowsError(ErrorCode::InvalidArgument, rule);
-  };
-  EXPECT_NO_THROW(verification([](auto&, auto w, auto, auto) { w.load(0); })());
-  EXPECT_THAT(verification([](auto&, auto, auto x, auto) { x.load(0); }),
-              refused("before the wait"));
-  EXPECT_THAT(verification([](auto&, auto w, auto, auto y) { y.store(0, w.load(0)); }),
-              refused("before the wait"));
-  EXPECT_THAT(verification([](auto& b, auto, auto, auto) {
-                b.when(b.thread_index() < 1, [&] { b.await_dependencies(); });
-              }),
-              refused("in neither or both ways of a branch"));
-  EXPECT_THAT(verification([](auto& b, auto, auto, auto) {
-                b.loop(2, [&](ir::Value) { b.await_dependencies(); });
-              }),
-              refused("outside loops"));
-  EXPECT_THAT(verification([](auto& b, auto, auto, auto) {
-                const auto wait = [&] { b.await_dependencies(); };
-                b.when(b.thread_index() < 1, wait, wait);
-              }),
-              refused("waits once"));
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <map>
 #include <sstream>
 
@@ -13,9 +12,10 @@
 #include <gmock/gmock.h>
 
 #include "lib/io/safetensors.h"
+#include "test/support/data_dir.h"
 #include "test/support/device_test.h"
+#include "test/support/floats.h"
 #include "test/support/matchers.h"
-#include "test/support/source_dir.h"
 
 namespace kiln::paddle {
 namespace {
@@ -24,10 +24,6 @@ using io::Tensor;
 using testing::ElementsAre;
 using testing::FloatNear;
 using testing::IsNan;
-using Floats = std::vector<float>;
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 Tensor vector_of(const Floats& values, DType dtype = DType::F32) {
   return Tensor::from_floats(dtype, {std::ssize(values)}, values);
@@ -190,8 +186,7 @@ HostInputs golden_inputs(const io::SafetensorsFile& file, const std::string& nam
 }
 
 TEST_P(Peers, PaddleGoldenCases) {
-  const io::SafetensorsFile file(test::source_dir() /
-                                 "test/data/paddle_fused_bias_act.safetensors");
+  const io::SafetensorsFile file(test::data_dir() / "paddle_fused_bias_act.safetensors");
   ASSERT_EQ(file.metadata().size(), 15U);
   for (const auto& [name, attributes] : file.metadata()) {
     SCOPED_TRACE(fmt::format("{}: {}", name, attributes));
@@ -296,10 +291,6 @@ TEST_P(Peers, PaddleLeadingAxesAreRows) {
   EXPECT_NO_THROW(call(relu, {Tensor::from_floats(DType::F32, {3, 0, 1}, {})}));
 }
 
-auto refusal(const std::string& cause) {
-  return test::ThrowsError(ErrorCode::InvalidArgument, cause);
-}
-
 TEST_P(Peers, PaddleRefusesInputsThatDoNotFit) {
   const HostInputs good{
       .bias = example_bias(), .shift = example_shift(), .smooth = example_smooth()};
@@ -309,20 +300,20 @@ TEST_P(Peers, PaddleRefusesInputsThatDoNotFit) {
     inputs.*member = value;
     return [&, inputs] { call(layer, inputs); };
   };
-  EXPECT_THAT(with(&HostInputs::x, example_bias()), refusal("at least two axes"));
-  EXPECT_THAT(with(&HostInputs::x, row_of({1, 2})), refusal("the last of 4 columns"));
-  EXPECT_THAT(with(&HostInputs::x, example_x(DType::F16)), refusal("x is f16"));
-  EXPECT_THAT(with(&HostInputs::bias, example_bias(DType::BF16)), refusal("bias is bf16"));
-  EXPECT_THAT(with(&HostInputs::bias, example_shift()), refusal("bias has the shape [2]"));
-  EXPECT_THAT(with(&HostInputs::bias, std::nullopt), refusal("bias is missing"));
-  EXPECT_THAT(with(&HostInputs::shift, example_bias()), refusal("shift has the shape [4]"));
-  EXPECT_THAT(with(&HostInputs::smooth, vector_of({1, 1}, DType::F16)), refusal("smooth is f16"));
+  EXPECT_THAT(with(&HostInputs::x, example_bias()), refused("at least two axes"));
+  EXPECT_THAT(with(&HostInputs::x, row_of({1, 2})), refused("the last of 4 columns"));
+  EXPECT_THAT(with(&HostInputs::x, example_x(DType::F16)), refused("x is f16"));
+  EXPECT_THAT(with(&HostInputs::bias, example_bias(DType::BF16)), refused("bias is bf16"));
+  EXPECT_THAT(with(&HostInputs::bias, example_shift()), refused("bias has the shape [2]"));
+  EXPECT_THAT(with(&HostInputs::bias, std::nullopt), refused("bias is missing"));
+  EXPECT_THAT(with(&HostInputs::shift, example_bias()), refused("shift has the shape [4]"));
+  EXPECT_THAT(with(&HostInputs::smooth, vector_of({1, 1}, DType::F16)), refused("smooth is f16"));
   EXPECT_THAT(with(&HostInputs::dequant_scales, example_bias()),
-              refusal("dequant_scales is given"));
+              refused("dequant_scales is given"));
 
   const io::Shape negative = {-1, -1, 4};
   const Inputs inputs{.x = {.dtype = DType::F32, .shape = negative}};
-  EXPECT_THAT([&] { layer.launch(inputs, nullptr); }, refusal("negative or too large"));
+  EXPECT_THAT([&] { layer.launch(inputs, nullptr); }, refused("negative or too large"));
 }
 
 template <typename Options>
@@ -331,7 +322,7 @@ auto mapping(const Options& options) {
 }
 
 void expect_refused(const FusedBiasActOptions& options, const std::string& cause) {
-  EXPECT_THAT(mapping(options), refusal(cause));
+  EXPECT_THAT(mapping(options), refused(cause));
 }
 
 FusedBiasActOptions quantized(float low, float high, FusedBiasActOptions options = {.cols = 4}) {
@@ -425,17 +416,17 @@ TEST_P(Peers, FastDeployBiasAfterTheActivation) {
   const SiluAndMulOptions options{.act_method = "silu", .bias_after_activation = true};
   expect_close(silu_and_mul({.bias = vector_of({0.5, 1})}, options), {2.693176F, 0.8807971F});
   EXPECT_THAT([&] { silu_and_mul({.bias = example_bias()}, options); },
-              refusal("bias has the shape [4], but must be [2]"));
+              refused("bias has the shape [4], but must be [2]"));
 }
 
 TEST(FastDeployMapping, Refuses) {
   using Options = SiluAndMulOptions;
-  EXPECT_THAT(mapping(Options{.cols = 4, .quant_scale = 1}), refusal("quant_max_bound is 0"));
-  EXPECT_THAT(mapping(Options{.default_dtype = DType::I8, .cols = 4}), refusal("dtype is i8"));
-  EXPECT_THAT(mapping(Options{.cols = 4, .act_method = "Tanh"}), refusal("'tanh'"));
+  EXPECT_THAT(mapping(Options{.cols = 4, .quant_scale = 1}), refused("quant_max_bound is 0"));
+  EXPECT_THAT(mapping(Options{.default_dtype = DType::I8, .cols = 4}), refused("dtype is i8"));
+  EXPECT_THAT(mapping(Options{.cols = 4, .act_method = "Tanh"}), refused("'tanh'"));
   const Options both{
       .cols = 4, .bias = true, .shift = true, .smooth = true, .bias_after_activation = true};
-  EXPECT_THAT(mapping(both), refusal("bias_after_activation does not go with shift"));
+  EXPECT_THAT(mapping(both), refused("bias_after_activation does not go with shift"));
 }
 
 // vLLM.
@@ -502,14 +493,10 @@ TEST_P(Peers, Fp8RoundsTiesToEven) {
 
 TEST_P(Peers, TensorRtGemv) {
   const auto half = [](const Floats& values) { return vector_of(values, DType::F16); };
-  const auto half_bytes = [&](float value) {
-    const Tensor tensor = half({value});
-    return std::vector(tensor.bytes().begin(), tensor.bytes().end());
-  };
   const WeightType type{
       .n = 1, .k = 2, .format = {.group = kPerChannel, .offset_dtype = DType::F16}};
   // The signed codes 3 and -2, plus 8.
-  const Weights weights(type, {0x6B}, half_bytes(0.5), {}, half_bytes(0.25));
+  const Weights weights(type, {0x6B}, f16_bytes({0.5}), {}, f16_bytes({0.25}));
   const GemvKernel kernel(device(), {.weights = type, .bias = true, .x_scale = true},
                           {.max_rows = 1});
   const Buffer packed = kernel.upload(weights);

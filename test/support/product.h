@@ -8,11 +8,10 @@
 
 #include "kiln/kernel.h"
 
+#include "test/support/floats.h"
 #include "tools/conformance/random.h"
 
 namespace kiln::test {
-
-using Floats = std::vector<float>;
 
 inline Weights random_weights(const WeightType& type, std::uint64_t seed = 1) {
   return conformance::Random(seed, "weights").weights(type);

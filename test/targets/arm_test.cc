@@ -9,7 +9,7 @@
 
 #include "kiln/target.h"
 
-#include "test/support/covering_cases.h"
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
 #include "test/support/process.h"
 

@@ -12,7 +12,7 @@
 
 #include "lib/ops/plan.h"
 #include "runtime/device/backend.h"
-#include "test/support/covering_cases.h"
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
 #include "test/support/kernels.h"
 #include "test/support/matchers.h"

@@ -10,13 +10,13 @@
 #include "kiln/kernel.h"
 #include "kiln/offline.h"
 
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
+#include "test/support/floats.h"
 #include "tools/conformance/conformance.h"
 
 namespace kiln {
 namespace {
-
-using Floats = std::vector<float>;
 
 class CpuLevel : public test::OnDevice {
  protected:
@@ -38,13 +38,8 @@ class CpuLevel : public test::OnDevice {
 };
 
 TEST_P(CpuLevel, PassesTheCasesOfTablesAndInt8) {
-  for (const char* glob : {"gem*int8x*", "gemv/table*", "gemm/*/bf16/*"}) {
-    const std::vector<conformance::Case> cases = conformance::cases(glob);
-    ASSERT_FALSE(cases.empty());
-    for (const conformance::Case& test : cases) {
-      EXPECT_EQ(conformance::run(device(), test).front().failure, "") << test.name;
-    }
-  }
+  for (const char* glob : {"gem*int8x*", "gemv/table*", "gemm/*/bf16/*"})
+    test::expect_to_pass(device(), conformance::cases(glob));
 }
 
 TEST_P(CpuLevel, TheLargestIntegerSumsDoNotOverflow) {

@@ -141,6 +141,17 @@ TEST_F(Program, TimesEachRowCount) {
               HasSubstr("swiglu of 1024 columns, f16"));
 }
 
+TEST_F(Program, EmitsTheWaitOfOverlapOnRequest) {
+  const std::string emit = "emit gemv --n 64 --k 256 --target h100";
+  EXPECT_THAT(output_of(emit + " --overlap"), HasSubstr("griddepcontrol.wait"));
+  EXPECT_THAT(output_of(emit), testing::Not(HasSubstr("griddepcontrol.wait")));
+}
+
+TEST_F(Program, TheHostBenchmarkNeedsTheCudaDriver) {
+  const ScopedEnv driver("KILN_CUDA_DRIVER", (dir / "absent.so").string());
+  expect_refused("bench host --device cpu", "those of the CUDA driver", kUnavailable);
+}
+
 TEST_F(Program, RefusesWrongUsage) {
   expect_refused("", "needs one of the commands devices, target");
   expect_refused("run", "'kiln run' needs one of the commands gemv, activation");

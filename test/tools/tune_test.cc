@@ -1,7 +1,7 @@
 #include "kiln/device.h"
 
 #include "lib/tuning/entry.h"
-#include "test/support/source_dir.h"
+#include "test/support/data_dir.h"
 #include "test/tools/program.h"
 
 namespace kiln::test {
@@ -21,7 +21,7 @@ class Tune : public Program {
 };
 
 TEST_F(Tune, AddsToATableAndLeavesTheCacheAlone) {
-  const std::string before = read_file(source_dir() / "test/data/tuning/table_v1.json");
+  const std::string before = read_file(data_dir() / "tuning/table_v1.json");
   write_file(dir / "t.json", before);
   const Outcome outcome = run(
       "tune --n 64 --k 16 --m 1,3,4 --expr x*x --bias --device cpu --threads 1 -o t.json --json");
@@ -82,17 +82,6 @@ TEST_F(Tune, CommandsFollowATableOrSayWhyNot) {
   const Outcome outcome = run("emit" + gemv + "--target cpu --tuning t.json");
   EXPECT_THAT(outcome.err, HasSubstr("is ignored: this Kiln's schedule has no"));
   EXPECT_EQ(outcome.out, output_of("emit" + gemv + "--target cpu"));
-}
-
-TEST_F(Program, EmitsTheWaitOfOverlapOnRequest) {
-  const std::string emit = "emit gemv --n 64 --k 256 --target h100";
-  EXPECT_THAT(output_of(emit + " --overlap"), HasSubstr("griddepcontrol.wait"));
-  EXPECT_THAT(output_of(emit), testing::Not(HasSubstr("griddepcontrol.wait")));
-}
-
-TEST_F(Program, TheHostBenchmarkNeedsTheCudaDriver) {
-  const ScopedEnv driver("KILN_CUDA_DRIVER", (dir / "absent.so").string());
-  expect_refused("bench host --device cpu", "those of the CUDA driver", kUnavailable);
 }
 
 }  // namespace

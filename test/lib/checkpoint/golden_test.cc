@@ -15,6 +15,7 @@
 #include "test/support/environment.h"
 #include "test/support/files.h"
 #include "test/support/matchers.h"
+#include "test/support/product.h"
 #include "test/support/same_weights.h"
 
 namespace kiln {
@@ -220,12 +221,6 @@ TEST(Golden, NpyFilesHoldTheSameMatrix) {
 
 class GoldenOnDevice : public test::OnDevice {
  protected:
-  std::vector<float> download(const Buffer& buffer) const {
-    std::vector<float> values(buffer.size() / sizeof(float));
-    buffer.read(std::as_writable_bytes(std::span(values)));
-    return values;
-  }
-
   // With f16 activations, which is what takes a GPU's tensor cores.
   void expect_match(const Golden& set) const {
     const WeightType& type = set.weights.type();
@@ -251,7 +246,7 @@ class GoldenOnDevice : public test::OnDevice {
                    .y = static_cast<float*>(output.data()) + expert * n,
                    .expert = expert});
     }
-    const std::vector<float> w = download(matrix);
+    const std::vector<float> w = test::download(matrix);
     expect_golden(w, set);
 
     // An entry of a table may be rounded to f16, and on tensor cores so may a code of Q6_K times
@@ -260,7 +255,7 @@ class GoldenOnDevice : public test::OnDevice {
         format.encoding == Encoding::Table ||
         (format == WeightFormat::named("q6_k") && gemv.info()[0].family == Family::TensorCore);
     const double allowed = rounds ? 0x1p-11 + 1e-5 : 1e-5;
-    const std::vector<float> y = download(output);
+    const std::vector<float> y = test::download(output);
     for (std::int64_t row = 0; row < type.experts * n; ++row) {
       double sum = 0;
       double magnitude = 0;

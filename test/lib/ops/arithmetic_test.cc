@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <limits>
 #include <numbers>
 #include <optional>
 #include <random>
@@ -17,6 +16,7 @@
 #include "lib/ir/math.h"
 #include "lib/weights/codes/code.h"
 #include "test/support/device_test.h"
+#include "test/support/floats.h"
 #include "test/support/kernels.h"
 
 namespace kiln::ops {
@@ -25,8 +25,6 @@ namespace {
 using enum ir::Scalar;
 using ir::Value;
 using test::Words;
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 class Math : public test::OnDevice {
  protected:
@@ -86,7 +84,6 @@ TEST_P(Math, NormalCdfIsWithinTwelveUlpsAndTheRoundingOfItsExponent) {
 }
 
 TEST_P(Math, ReachesItsLimitsAndPassesNaNOn) {
-  using Floats = std::vector<float>;
   EXPECT_EQ(map(ir::exp, {-kInfinity, -3e38F, 0, 88.73F, 3e38F, kInfinity}),
             (Floats{0, 0, 1, kInfinity, kInfinity, kInfinity}));
   EXPECT_EQ(map(ir::normal_cdf, {-kInfinity, -3e38F, 3e38F, kInfinity}), (Floats{0, 0, 1, 1}));

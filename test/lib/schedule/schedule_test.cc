@@ -18,6 +18,7 @@
 
 #include "lib/ir/passes.h"
 #include "lib/ops/gemv/tensor_core/schedule.h"
+#include "test/support/cases.h"
 #include "test/support/matchers.h"
 #include "tools/conformance/conformance.h"
 
@@ -91,9 +92,7 @@ TEST(Schedule, BlocksOfSeveralTilesPassTheCases) {
     if (schedule_tensor_core(std::get<Gemv>(test.op), device.target().gpu(), 8).tiles == 1)
       continue;
     ++with_several_tiles;
-    for (const conformance::Result& result : conformance::run(device, test)) {
-      EXPECT_EQ(result.failure, "") << test.name;
-    }
+    test::expect_to_pass(device, {test});
   }
   EXPECT_GT(with_several_tiles, 20);
 }
@@ -109,11 +108,9 @@ TEST(Schedule, TeamsThatTakeTwoSplitsPassTheCases) {
   const TensorCoreSchedule schedule = schedule_tensor_core(op, device.target().gpu(), 64);
   ASSERT_EQ(schedule.passes, 2);
   ASSERT_NE(schedule.layout.tiles() % schedule.tiles, 0);
-  for (const conformance::Case& test :
-       {conformance::Case{.name = "in place", .op = op, .rows = 35, .in_place = true},
-        {"misaligned and huge", op, 33, Misaligned, conformance::Values::Huge}}) {
-    EXPECT_EQ(conformance::run(device, test).front().failure, "") << test.name;
-  }
+  test::expect_to_pass(device,
+                       {{.name = "in place", .op = op, .rows = 35, .in_place = true},
+                        {"misaligned and huge", op, 33, Misaligned, conformance::Values::Huge}});
 }
 
 TEST(Schedule, FewRowsOfLlamaFitInOneWave) {
@@ -144,9 +141,8 @@ TEST(Schedule, BytesGetLongerVectorsWhenRowsAreMany) {
                                                         {"max_threads_per_multiprocessor", 128}}));
   const Activation narrow{.cols = 256, .quantization = Quantization{}};
   const int bound = schedule_activation(narrow, small.target()).front().size_class;
-  const conformance::Case test{
-      .name = "both classes", .op = narrow, .rows = bound + 1, .invariance = true};
-  EXPECT_EQ(conformance::run(small, test).front().failure, "");
+  test::expect_to_pass(
+      small, {{.name = "both classes", .op = narrow, .rows = bound + 1, .invariance = true}});
 }
 
 // A GPU compiler's time grows with the square of a kernel's length.
@@ -233,17 +229,13 @@ TEST(Schedule, OddTargetsStillComputeTheRightResult) {
       {{"multiprocessors", 1}},      // Even a small matrix then gives a block several tiles.
       {{"max_grid", {1024, 1, 1}}},  // Rows are launched in slices.
   };
-  for (const char* glob :
-       {"activation/swiglu/f16/m70_c144", "activation/gelu/f16/m33_c1_strided",
-        "gemv/*/m70_n40_k256", "gemv/*/m5_n67_k301_bias_misaligned", "gemv/*/m8_n128_k256_swiglu",
-        "gemv/*/m17_n40_k256_misaligned", "norm/*/m19_*", "norm/*/m1_c4096_*"}) {
-    const std::vector<conformance::Case> cases = conformance::cases(glob);
-    ASSERT_FALSE(cases.empty()) << glob;
-    for (const nlohmann::json& changes : oddities) {
-      for (const auto& result : run(Device::simulate(edited("h100", changes)), cases.front())) {
-        EXPECT_EQ(result.failure, "") << result.name << " with " << changes.dump();
-      }
-    }
+  const std::vector<conformance::Case> cases = test::first_cases(
+      {"activation/swiglu/f16/m70_c144", "activation/gelu/f16/m33_c1_strided",
+       "gemv/*/m70_n40_k256", "gemv/*/m5_n67_k301_bias_misaligned", "gemv/*/m8_n128_k256_swiglu",
+       "gemv/*/m17_n40_k256_misaligned", "norm/*/m19_*", "norm/*/m1_c4096_*"});
+  for (const nlohmann::json& changes : oddities) {
+    SCOPED_TRACE(changes.dump());
+    test::expect_to_pass(Device::simulate(edited("h100", changes)), cases);
   }
 }
 

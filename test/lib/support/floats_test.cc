@@ -7,11 +7,12 @@
 
 #include <gtest/gtest.h>
 
+#include "test/support/floats.h"
+
 namespace kiln {
 namespace {
 
 constexpr std::uint16_t kSign = 0x8000;
-constexpr float kInf = std::numeric_limits<float>::infinity();
 
 struct Half {
   DType dtype;
@@ -55,15 +56,15 @@ TEST_P(HalfTest, EveryMidpointRoundsToEvenAndItsNeighboursToNearest) {
     ASSERT_EQ(half.narrow(middle), even);
     ASSERT_EQ(half.narrow(-middle), even | kSign);
     ASSERT_EQ(half.narrow(std::nextafter(middle, 0.0F)), below);
-    ASSERT_EQ(half.narrow(std::nextafter(middle, kInf)), below + 1);
+    ASSERT_EQ(half.narrow(std::nextafter(middle, kInfinity)), below + 1);
   }
 }
 
 TEST_P(HalfTest, InfinitiesAndNansStayWhatTheyAre) {
   const Half& half = GetParam();
-  EXPECT_EQ(half.widen(half.infinity()), kInf);
-  EXPECT_EQ(half.widen(half.infinity() | kSign), -kInf);
-  EXPECT_EQ(half.narrow(-kInf), half.infinity() | kSign);
+  EXPECT_EQ(half.widen(half.infinity()), kInfinity);
+  EXPECT_EQ(half.widen(half.infinity() | kSign), -kInfinity);
+  EXPECT_EQ(half.narrow(-kInfinity), half.infinity() | kSign);
   EXPECT_EQ(half.narrow(std::numeric_limits<float>::max()), half.infinity());
   for (std::uint16_t bits = half.infinity() + 1; bits < kSign; ++bits) {
     ASSERT_TRUE(std::isnan(half.widen(bits)) && std::isnan(half.widen(bits | kSign))) << bits;
@@ -103,13 +104,13 @@ TEST(E4M3, EveryTieGoesToEvenAndItsNeighboursDoNot) {
     const float tie = (e4m3_to_f32(code) + e4m3_to_f32(code + 1)) / 2;
     EXPECT_EQ(f32_to_e4m3(tie), code + code % 2);
     EXPECT_EQ(f32_to_e4m3(std::nextafter(tie, 0.0F)), code);
-    EXPECT_EQ(f32_to_e4m3(std::nextafter(tie, kInf)), code + 1);
+    EXPECT_EQ(f32_to_e4m3(std::nextafter(tie, kInfinity)), code + 1);
   }
 }
 
 TEST(E4M3, SaturatesAndKeepsNan) {
   EXPECT_EQ(f32_to_e4m3(480), 0x7e);
-  EXPECT_EQ(f32_to_e4m3(-kInf), 0xfe);
+  EXPECT_EQ(f32_to_e4m3(-kInfinity), 0xfe);
   EXPECT_EQ(f32_to_e4m3(std::numeric_limits<float>::quiet_NaN()), 0x7f);
   EXPECT_TRUE(std::isnan(e4m3_to_f32(0x7f)));
   EXPECT_TRUE(std::isnan(e4m3_to_f32(0xff)));

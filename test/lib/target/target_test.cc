@@ -16,8 +16,6 @@ namespace {
 using test::ThrowsError;
 using testing::HasSubstr;
 
-auto is_refused(const std::string& cause) { return ThrowsError(ErrorCode::InvalidArgument, cause); }
-
 Target target_of(const Arch& arch) {
   return {.os = OS::Linux, .arch = arch, .bits = Bits::Bits64, .limits = default_limits(arch)};
 }
@@ -71,9 +69,9 @@ TEST(Target, AnswersOnlyTheQueriesOfItsKind) {
   EXPECT_EQ(unusual_gpu().gpu().max_threads(), 7 * 512 * 4);
   EXPECT_EQ(unusual_gpu().gpu().max_blocks(), 7 * 5);
   EXPECT_EQ(GpuLimits{}.max_blocks(), std::nullopt);
-  EXPECT_THAT([] { target_of(X86Arch{}).gpu(); }, is_refused("Target<linux,x86,64> is not a GPU"));
-  EXPECT_THAT([] { unusual_gpu().cpu(); }, is_refused("is not a CPU"));
-  EXPECT_THAT([] { Target{}.gpu(); }, is_refused("is not a GPU"));
+  EXPECT_THAT([] { target_of(X86Arch{}).gpu(); }, refused("Target<linux,x86,64> is not a GPU"));
+  EXPECT_THAT([] { unusual_gpu().cpu(); }, refused("is not a CPU"));
+  EXPECT_THAT([] { Target{}.gpu(); }, refused("is not a GPU"));
 }
 
 TEST(Target, EqualityIgnoresOnlyLibraries) {
@@ -107,17 +105,17 @@ TEST(Target, HipProcessorsCannotCarryAnOption) {
   }
   for (const std::string bad : {"", "gfx", "90a", "gfx90a -O0", "gfx90a:", "gfx90a:xnack",
                                 "gfx90a+", "gfx90a:xnack-:xnack-", "gfx90a:other+"}) {
-    EXPECT_THAT([&] { validate(target_of(HipArch{bad})); }, is_refused("processor '" + bad + "'"));
+    EXPECT_THAT([&] { validate(target_of(HipArch{bad})); }, refused("processor '" + bad + "'"));
   }
 }
 
 TEST(Target, LimitsMustSuitTheArchitecture) {
   Target target = target_of(CudaArch{90});
   target.limits = CpuLimits{};
-  EXPECT_THAT([&] { validate(target); }, is_refused("must have GPU limits, but this one has CPU"));
+  EXPECT_THAT([&] { validate(target); }, refused("must have GPU limits, but this one has CPU"));
   target.arch = X86Arch{};
   target.limits = CpuLimits{.vector_bits = 192};
-  EXPECT_THAT([&] { target.to_json(); }, is_refused("vector_bits is 192"));
+  EXPECT_THAT([&] { target.to_json(); }, refused("vector_bits is 192"));
 }
 
 TEST(Target, OnlyKnown64BitLinuxTargetsCompile) {
@@ -133,7 +131,7 @@ TEST(Target, OnlyKnown64BitLinuxTargetsCompile) {
   EXPECT_THAT(compiling(OS::Linux, X86Arch{}, Bits::Bits32), unsupported("32-bit"));
   EXPECT_THAT(compiling(OS::Linux, X86Arch{}, Bits::Unknown), unsupported("bits is unknown"));
   EXPECT_THAT(compiling(OS::Linux, UnknownArch{}, Bits::Bits64), unsupported("architecture is"));
-  EXPECT_THAT(compiling(OS::Linux, CudaArch{0}, Bits::Bits64), is_refused("compute_capability"));
+  EXPECT_THAT(compiling(OS::Linux, CudaArch{0}, Bits::Bits64), refused("compute_capability"));
 }
 
 TEST(TargetJson, ParsesBackEqual) {
@@ -204,7 +202,7 @@ TEST(TargetJson, ErrorsNameTheKeyAndValue) {
       {gpu_json(R"("shared_memory_per_block_opt_in": 1)"), "shared_memory_per_block is 16384"},
   };
   for (const auto& c : cases) {
-    EXPECT_THAT([&] { Target::from_json(c.first); }, is_refused(c.second));
+    EXPECT_THAT([&] { Target::from_json(c.first); }, refused(c.second));
   }
 }
 

@@ -9,9 +9,9 @@
 
 #include "lib/ops/plan.h"
 #include "lib/tuning/entry.h"
+#include "test/support/data_dir.h"
 #include "test/support/files.h"
 #include "test/support/matchers.h"
-#include "test/support/source_dir.h"
 
 namespace kiln::tuning {
 namespace {
@@ -20,7 +20,7 @@ using test::ThrowsError;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::filesystem::path fixture() { return test::source_dir() / "test/data/tuning/table_v1.json"; }
+std::filesystem::path fixture() { return test::data_dir() / "tuning/table_v1.json"; }
 
 TuningTable table_with(const Entries& entries) { return TuningTable::from_json(to_json(entries)); }
 

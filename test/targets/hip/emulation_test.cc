@@ -11,7 +11,7 @@
 
 #include "runtime/device/backend.h"
 #include "runtime/os/shared_library.h"
-#include "test/support/covering_cases.h"
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
 #include "test/support/kernels.h"
 #include "test/support/matchers.h"
@@ -77,19 +77,12 @@ class HipSource : public testing::TestWithParam<std::string> {
     return Inside::make<Device>(
         std::make_shared<EmulatedDriver>("emulated", Target::parse(GetParam())));
   }
-
-  static void expect_to_pass(const std::vector<conformance::Case>& cases) {
-    for (const conformance::Case& test : cases) {
-      for (const conformance::Result& result : conformance::run(device(), test))
-        EXPECT_EQ(result.failure, "") << test.name;
-    }
-  }
 };
 
-TEST_P(HipSource, PassesTheCoveringCases) { expect_to_pass(covering_cases()); }
+TEST_P(HipSource, PassesTheCoveringCases) { expect_to_pass(device(), covering_cases()); }
 
-// It takes several minutes: run it with --gtest_also_run_disabled_tests.
-TEST_P(HipSource, DISABLED_PassesAllCases) { expect_to_pass(conformance::cases()); }
+// `tools/dev test --full hip` runs this.
+TEST_P(HipSource, DISABLED_PassesAllCases) { expect_to_pass(device(), conformance::cases()); }
 
 TEST_P(HipSource, ABarrierThatSomeThreadsMissIsNoticed) {
   ir::Builder b("divergent", 64);
@@ -101,10 +94,12 @@ TEST_P(HipSource, ABarrierThatSomeThreadsMissIsNoticed) {
 
 using HipSourceOfMatrices = HipSource;
 
-TEST_P(HipSourceOfMatrices, PassesProductsInBothDtypes) { expect_to_pass(matrix_cases()); }
+TEST_P(HipSourceOfMatrices, PassesProductsInBothDtypes) {
+  expect_to_pass(device(), matrix_cases());
+}
 
 TEST_P(HipSourceOfMatrices, DISABLED_PassesAllCases) {
-  expect_to_pass(conformance::cases("*gem*16/*"));
+  expect_to_pass(device(), conformance::cases("*gem*16/*"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Waves, HipSourceOfMatrices, testing::Values("hip:gfx942", "hip:gfx1201"),

@@ -13,7 +13,7 @@
 #include "kiln/offline.h"
 #include "kiln/plugin.h"
 
-#include "test/support/covering_cases.h"
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
 #include "test/support/matchers.h"
 #include "test/tools/program.h"
@@ -117,12 +117,7 @@ TEST_F(Sycl, OpensOrNamesTheLibstdcxxThatItsDriverNeeds) {
 
 class SyclCase : public Sycl, public testing::WithParamInterface<std::string> {};
 
-TEST_P(SyclCase, Passes) {
-  const conformance::Case test = conformance::cases(GetParam()).at(0);
-  for (const conformance::Result& result : conformance::run(Device::open("sycl:0"), test)) {
-    EXPECT_EQ(result.failure, "");
-  }
-}
+TEST_P(SyclCase, Passes) { expect_to_pass(Device::open("sycl:0"), conformance::cases(GetParam())); }
 
 std::vector<std::string> covering_names() {
   std::vector<std::string> names;

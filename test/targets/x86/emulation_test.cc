@@ -10,6 +10,7 @@
 
 #include "runtime/device/backend.h"
 #include "targets/cpu/llvm/llvm.h"
+#include "test/support/cases.h"
 #include "test/support/device_test.h"
 #include "test/support/kernels.h"
 #include "test/targets/x86/instructions.h"
@@ -92,10 +93,7 @@ class X86Models : public OnDevice {
   static void expect_to_pass(const char* spec, const char* glob) {
     const auto modelled =
         Inside::make<Device>(std::make_shared<ModelledDriver>("modelled", Target::parse(spec)));
-    const std::vector<conformance::Case> cases = conformance::cases(glob);
-    ASSERT_FALSE(cases.empty());
-    for (const conformance::Case& test : cases)
-      EXPECT_EQ(conformance::run(modelled, test).front().failure, "") << test.name;
+    test::expect_to_pass(modelled, conformance::cases(glob));
   }
 };
 

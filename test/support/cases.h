@@ -1,10 +1,23 @@
 #pragma once
 
+// Chooses and runs conformance cases.
+
 #include <vector>
+
+#include <gtest/gtest.h>
 
 #include "tools/conformance/conformance.h"
 
 namespace kiln::test {
+
+/// In every family that the device has.
+inline void expect_to_pass(const Device& device, const std::vector<conformance::Case>& cases) {
+  ASSERT_FALSE(cases.empty());
+  for (const conformance::Case& test : cases) {
+    for (const conformance::Result& result : conformance::run(device, test))
+      EXPECT_EQ(result.failure, "") << test.name;
+  }
+}
 
 /// The first that matches each.
 inline std::vector<conformance::Case> first_cases(std::initializer_list<const char*> globs) {
