@@ -16,7 +16,7 @@ from transformers.quantizers import HfQuantizer
 
 import kiln
 import kiln.torch
-from helpers import DEVICES, command, randn, relative_error
+from helpers import DEVICES, command, matrix_of, randn, relative_error
 from kiln.torch import KilnConfig, from_pretrained
 from kiln.torch._parallelize import heads_can_split
 from tiny_models import SETTINGS, TOKENS, build, logits
@@ -167,6 +167,47 @@ def test_the_head_is_quantised_and_a_tied_embedding_shares_it(tmp_path, name, ti
         assert relative_error(logits(each), expected) <= 1e-5
         with pytest.raises(IndexError):
             each(torch.tensor([[100]]))
+
+
+@pytest.mark.parametrize("head_bits", [None, 8])
+@pytest.mark.parametrize("name", ["llama", "t5"])
+def test_a_head_with_values_of_its_own_is_not_tied(tmp_path, name, head_bits):
+    """Transformers declares that tie for every T5, although Flan-T5 has none."""
+    floats, reference = build(name), dequantised(name)
+    values = randn(100, 64) / 4
+    floats.lm_head.weight = torch.nn.Parameter(values)
+    if head_bits:
+        values = matrix_of(kiln.Weights.quantize(values, bits=8, group=64, zero_point=True))
+    reference.lm_head.weight = torch.nn.Parameter(values.float())
+    floats.save_pretrained(tmp_path / "floats")
+    model = auto_load(tmp_path / "floats", quantization_config=KilnConfig(head_bits=head_bits))
+    model.save_pretrained(tmp_path / "saved")
+    for each in (model, from_pretrained(tmp_path / "saved"), auto_load(tmp_path / "saved")):
+        assert relative_error(logits(each), logits(reference)) <= 2e-5
+
+
+@pytest.mark.parametrize("exclude", [[], ["*0.mlp*"], ["*1.mlp*"]])
+def test_layers_that_are_tied_to_each_other_keep_their_values(tmp_path, monkeypatch, exclude):
+    first, second = (f"model.layers.{index}.mlp.up_proj.weight" for index in range(2))
+    ties = transformers.LlamaForCausalLM._tied_weights_keys | {second: first}
+    monkeypatch.setattr(transformers.LlamaForCausalLM, "_tied_weights_keys", ties)
+    model = quantised(tmp_path, config=KilnConfig(bits=8, exclude=exclude))
+    assert second not in kiln.Checkpoint(tmp_path / "floats").names()
+    model.save_pretrained(tmp_path / "saved")
+    assert relative_error(logits(model), logits(build())) <= 0.03
+    for each in (from_pretrained(tmp_path / "saved"), auto_load(tmp_path / "saved")):
+        assert relative_error(logits(each), logits(model)) <= 2e-5
+
+
+def test_a_tie_that_the_model_does_not_declare_is_refused(tmp_path, monkeypatch):
+    def tie(model, **_):
+        model.model.embed_tokens.weight = model.lm_head.weight
+
+    build("mistral").save_pretrained(tmp_path)
+    monkeypatch.setattr(transformers.MistralForCausalLM, "tie_weights", tie)
+    monkeypatch.setattr(transformers.MistralForCausalLM, "get_output_embeddings", lambda _: None)
+    with pytest.raises(kiln.UnsupportedError, match=r"'model\.embed_tokens\.weight' is tied"):
+        auto_load(tmp_path, quantization_config=KilnConfig())
 
 
 @pytest.mark.parametrize("name", ["llama", "phi3"])

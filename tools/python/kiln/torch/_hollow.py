@@ -12,6 +12,10 @@ def hollow(like: Tensor, device: torch.device | str) -> Tensor:
     return nn.Parameter(empty, like.requires_grad) if isinstance(like, nn.Parameter) else empty
 
 
+def is_hollow(own: Tensor) -> bool:
+    return own.numel() > 1 and not any(own.stride())
+
+
 def tables_of(model: nn.Module) -> Iterator[tuple[dict[str, Tensor], str, Tensor]]:
     """Each parameter and buffer, with the table that holds it and its key."""
     for module in model.modules():

@@ -14,7 +14,7 @@ from .._hub import locate
 from ._gguf import Gguf, is_gguf
 from ._kernels import Options
 from ._load import load
-from ._quantizer import KilnConfig, keep_precision
+from ._quantizer import KilnConfig, keep_precision, untie
 
 HUB_KEYWORDS = ("revision", "token", "cache_dir", "local_files_only")
 
@@ -95,6 +95,7 @@ def from_pretrained(
     config.dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
     with torch.device("meta"):
         model = class_of(config)._from_config(config, dtype=config.dtype, **kwargs).eval()
+    untie(model, checkpoint)
     keep_precision(model)
     load(model, path, fuse=fuse, keep_names=True, options=options, ignore=ignore, device=device)
     model.name_or_path = model.config.name_or_path = str(name_or_path)

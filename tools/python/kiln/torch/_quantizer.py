@@ -18,7 +18,7 @@ import kiln
 
 from ._embedding import can_embed
 from ._experts import Stacks, is_experts, parameter_names
-from ._hollow import hollow, tables_of
+from ._hollow import hollow, is_hollow, tables_of
 from ._kernels import Options
 from ._layers import is_transposed
 from ._load import fill
@@ -102,30 +102,27 @@ class Loading(ConversionOps):
             )
         for note in (*notes, *idle_patterns(model, config.exclude)):
             warnings.warn(note, stacklevel=1)
-        self.places: dict[str, tuple[nn.Module, str]] = {}
-        """For the name of a parameter, its module and the operand that it is."""
+        places: dict[str, tuple[nn.Module, str]] = {}
         for module, name in self.chosen.items():
             keys = parameter_names(module) if is_experts(module) else {"weight": "weight"}
-            self.places |= {
+            places |= {
                 f"{name}.{key}": (module, own) for own, key in keys.items() if "bias" not in own
             }
-        self.embeddings: set[nn.Module] = set()
-        if self.head in self.chosen:
-            self.tie(model)
+        ties = model.all_tied_weights_keys
+        self.tied = {name: places.pop(name) for name in places.keys() & {*ties, *ties.values()}}
+        """These stay floats until Transformers has tied them, which it does by their values."""
+        self.places = places
+        """For the name of any other parameter, its module and the operand that it is."""
         self.weights: dict[tuple[nn.Module, str], kiln.Weights] = {}
 
-    def tie(self, model: Any) -> None:
-        """A file holds a tied head under any of its names."""
-        ties, own = model.all_tied_weights_keys, f"{self.chosen[self.head]}.weight"
-        source = ties.get(own, own)
-        for name in {source, *(name for name in ties if ties[name] == source)} - {own}:
-            module = model.get_submodule(name.rpartition(".")[0])
-            if not can_embed(module):
-                raise kiln.UnsupportedError(
-                    f"the head is tied to '{name}', which cannot be quantised"
-                )
-            self.places[name] = module, "weight"
-            self.embeddings.add(module)
+    def round(self, name: str, values: Tensor, module: nn.Module, operand: str) -> None:
+        rounding, is_stack = self.config._rounding(module is self.head), is_experts(module)
+        is_turned = module.is_transposed if is_stack else is_transposed(module)
+        self.weights[module, operand] = rounded(
+            rounding.stack if is_stack else rounding.matrix,
+            values.mT if is_turned else values,
+            name,
+        )
 
     def convert(self, input_dict: dict[str, Any], *args: Any, **kwargs: Any) -> dict[str, Any]:
         results = {}
@@ -138,41 +135,28 @@ class Loading(ConversionOps):
                 raise kiln.InvalidArgumentError(
                     f"'{name}' is {list(values.shape)}, but must be {list(shape)}"
                 )
-            rounding = self.config._rounding(module is self.head or module in self.embeddings)
-            is_stack = is_experts(module)
-            is_turned = module.is_transposed if is_stack else is_transposed(module)
-            self.weights[module, operand] = rounded(
-                rounding.stack if is_stack else rounding.matrix,
-                values.mT if is_turned else values,
-                name,
-            )
+            self.round(name, values, module, operand)
             results[name] = hollow(values, values.device)
         return results
 
-    def sources(self) -> Sources:
+    def sources(self, model: nn.Module) -> Sources:
         """Each read gives its weights up, so that they are not in memory twice."""
-        sources, take = Sources(), self.weights.pop
-        tied = [each for each in (self.head, *self.embeddings) if (each, "weight") in self.weights]
-        shared = partial(take, (tied[0], "weight")) if tied else None
-        for module in (*self.chosen, *self.embeddings):
-            if is_experts(module):
-                if all((module, name) in self.weights for name in ("up", "down")):
-                    sources.experts[module] = partial(self.take_stacks, module)
-                elif any((module, name) in self.weights for name in ("up", "down")):
-                    raise kiln.InvalidArgumentError(
-                        f"the checkpoint lacks a part of '{self.chosen[module]}'"
-                    )
-                continue
-            read = partial(take, (module, "weight")) if (module, "weight") in self.weights else None
-            # Where a file holds both with different values, Transformers has untied them.
-            if (
-                shared
-                and module in (self.head, *self.embeddings)
-                and module.weight is tied[0].weight
-            ):
-                read = shared
-            if read:
+        for name, place in self.tied.items():
+            self.round(name, model.get_parameter(name).detach(), *place)
+        sources = Sources()
+        for module, name in self.chosen.items():
+            stacks = [(module, operand) in self.weights for operand in ("up", "down")]
+            if all(stacks):
+                sources.experts[module] = partial(self.take_stacks, module)
+            elif any(stacks):
+                raise kiln.InvalidArgumentError(f"the checkpoint lacks a part of '{name}'")
+            elif (module, "weight") in self.weights:
+                read = partial(self.weights.pop, (module, "weight"))
                 sources.layers[module] = Source(read, module._parameters.get("bias"))
+        if head := sources.layers.get(self.head):
+            for module in filter(can_embed, model.modules()):
+                if module.weight is self.head.weight:
+                    sources.layers[module] = Source(head.read)
         return sources
 
     def take_stacks(self, module: nn.Module) -> Stacks:
@@ -229,7 +213,7 @@ class KilnQuantizer(HfQuantizer):
             return param.element_size()
         config, (module, _) = self.quantization_config, self.loading.places[param_name]
         bits = kiln.WeightFormat.named(config.format).bits if config.format else config.bits
-        if config.head_bits and module in {self.loading.head, *self.loading.embeddings}:
+        if config.head_bits and module is self.loading.head:
             bits = config.head_bits
         return (bits + 1) / 8  # With a bit for the scales.
 
@@ -242,8 +226,14 @@ class KilnQuantizer(HfQuantizer):
         if self.pre_quantized:
             self.load_saved(model, style)
         else:
-            Replacements(model, vars(self).pop("loading").sources(), style).install()
-            for own in model.parameters():  # A view would keep the whole file of floats mapped.
+            Replacements(model, vars(self).pop("loading").sources(model), style).install()
+            for name, own in model.named_parameters():
+                if is_hollow(own):
+                    raise kiln.UnsupportedError(
+                        f"'{name}' is tied to a quantised layer, but _tied_weights_keys does not "
+                        "say so; load the floats, and call kiln.torch.quantize"
+                    )
+                # A view would keep the whole file of floats mapped.
                 own.data = own.data.clone() if own.is_cpu else own.data
         # Its layers follow `.to()` and `.half()`, which Transformers would otherwise refuse.
         model.is_quantized = False
@@ -256,6 +246,7 @@ class KilnQuantizer(HfQuantizer):
         for table, key, own in vars(self).pop("places"):
             table[key] = hollow(own, table[key].device)
         model.tie_weights()
+        untie(model, kiln.Checkpoint(self.path, kiln.WeightForm.NATIVE))
         keep_precision(model)
         fill(model, self.path, style, [], {own for *_, own in tables_of(model)})
 
@@ -284,3 +275,16 @@ def keep_precision(model: Any) -> None:
         for pattern, dtype in plan.items():
             if re.search(pattern.replace("*", ".*"), name) and own.is_floating_point():
                 own.data = own.data.new_empty((), dtype=dtype).expand(own.shape)
+
+
+def untie(model: Any, checkpoint: kiln.Checkpoint) -> None:
+    """For a model without values. Transformers too drops a tie that the file contradicts."""
+    names, ties = set(checkpoint.names()), model.get_expanded_tied_weights_keys(all_submodels=True)
+    for pair in filter(names.issuperset, ties.items()):
+        is_plain = all(checkpoint.info(name).dtype is not None for name in pair)
+        if is_plain and torch.equal(*(torch.from_dlpack(checkpoint.tensor(name)) for name in pair)):
+            continue
+        owner, _, key = pair[0].rpartition(".")
+        own = model.get_parameter_or_buffer(pair[0])
+        setattr(model.get_submodule(owner), key, hollow(own, own.device))
+        model.all_tied_weights_keys.pop(pair[0], None)
