@@ -199,6 +199,12 @@ def test_layers_that_are_tied_to_each_other_keep_their_values(tmp_path, monkeypa
         assert relative_error(logits(each), logits(model)) <= 2e-5
 
 
+def test_a_tied_head_of_another_shape_is_refused(tmp_path):
+    build().save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=r"'lm_head\.weight' is \[100, 64\], but must be \[120"):
+        auto_load(tmp_path, vocab_size=120, quantization_config=KilnConfig(head_bits=8))
+
+
 def test_a_tie_that_the_model_does_not_declare_is_refused(tmp_path, monkeypatch):
     def tie(model, **_):
         model.model.embed_tokens.weight = model.lm_head.weight
@@ -294,6 +300,13 @@ def test_a_saved_model_that_lacks_a_tensor_is_refused(tmp_path):
     for load in (from_pretrained, auto_load):
         with pytest.raises(ValueError, match=r"lacks the model's parameter 'model\.layers\.2"):
             load(tmp_path / "saved")
+
+
+def test_a_parameter_that_transformers_would_leave_out_is_saved(tmp_path):
+    model = quantised(tmp_path)
+    model._keys_to_ignore_on_save = {"model.norm.weight"}
+    model.save_pretrained(tmp_path / "saved")
+    assert torch.equal(logits(from_pretrained(tmp_path / "saved")), logits(model))
 
 
 def test_a_folder_of_floats_is_rounded_only_on_request(tmp_path):

@@ -108,6 +108,7 @@ class Loading(ConversionOps):
             places |= {
                 f"{name}.{key}": (module, own) for own, key in keys.items() if "bias" not in own
             }
+        self.shapes = {name: model.get_parameter(name).shape for name in places}
         ties = model.all_tied_weights_keys
         self.tied = {name: places.pop(name) for name in places.keys() & {*ties, *ties.values()}}
         """These stay floats until Transformers has tied them, which it does by their values."""
@@ -116,6 +117,11 @@ class Loading(ConversionOps):
         self.weights: dict[tuple[nn.Module, str], kiln.Weights] = {}
 
     def round(self, name: str, values: Tensor, module: nn.Module, operand: str) -> None:
+        # With a quantiser, Transformers checks no shapes.
+        if values.shape != (shape := self.shapes[name]):
+            raise kiln.InvalidArgumentError(
+                f"'{name}' is {list(values.shape)}, but must be {list(shape)}"
+            )
         rounding, is_stack = self.config._rounding(module is self.head), is_experts(module)
         is_turned = module.is_transposed if is_stack else is_transposed(module)
         self.weights[module, operand] = rounded(
@@ -128,15 +134,9 @@ class Loading(ConversionOps):
         results = {}
         for name, given in input_dict.items():
             results[name] = values = given[0] if isinstance(given, list) else given
-            if name not in self.places:
-                continue
-            module, operand = self.places[name]
-            if values.shape != (shape := module.get_parameter(name.rpartition(".")[2]).shape):
-                raise kiln.InvalidArgumentError(
-                    f"'{name}' is {list(values.shape)}, but must be {list(shape)}"
-                )
-            self.round(name, values, module, operand)
-            results[name] = hollow(values, values.device)
+            if name in self.places:
+                self.round(name, values, *self.places[name])
+                results[name] = hollow(values, values.device)
         return results
 
     def sources(self, model: nn.Module) -> Sources:
@@ -254,6 +254,7 @@ class KilnQuantizer(HfQuantizer):
         contents = file_contents(model)
         model.config.quantization_config = self.quantization_config
         model._weight_conversions = []  # Codes cannot go back to the names of the float file.
+        model._keys_to_ignore_on_save = set()  # Kiln loads no model that lacks a parameter.
         return contents
 
     def is_serializable(self, *args: Any) -> bool:
