@@ -126,7 +126,11 @@ TEST_F(OpenCl, SaysWhichLoaderFindsNoPlatform) {
 
 class OpenClCase : public OpenCl, public testing::WithParamInterface<std::string> {};
 
-TEST_P(OpenClCase, Passes) { expect_to_pass(device(), conformance::cases(GetParam())); }
+TEST_P(OpenClCase, Passes) {
+  const std::vector<conformance::Case> cases = conformance::cases(GetParam());
+  ASSERT_EQ(cases.size(), 1);
+  expect_to_pass(device(), cases);
+}
 
 // PoCL compiles too slowly for the whole list. These reach each operation, dtype and layout.
 INSTANTIATE_TEST_SUITE_P(
